@@ -1,0 +1,5 @@
+#pragma once
+
+#include "portable/gpu.h"
+
+__device__ int Cube(int value);

@@ -1,0 +1,31 @@
+"""The rules of rules_gpu; docs/rules.md describes them."""
+
+load(
+    "//rules/private:macros.bzl",
+    _cuda_binary = "cuda_binary",
+    _cuda_test = "cuda_test",
+    _hip_binary = "hip_binary",
+    _hip_test = "hip_test",
+)
+load(
+    "//rules/private:rules.bzl",
+    _cuda_device_code = "cuda_device_code",
+    _cuda_library = "cuda_library",
+    _cuda_objects = "cuda_objects",
+    _hip_bitcode = "hip_bitcode",
+    _hip_device_code = "hip_device_code",
+    _hip_library = "hip_library",
+    _hip_objects = "hip_objects",
+)
+
+cuda_binary = _cuda_binary
+cuda_device_code = _cuda_device_code
+cuda_library = _cuda_library
+cuda_objects = _cuda_objects
+cuda_test = _cuda_test
+hip_binary = _hip_binary
+hip_bitcode = _hip_bitcode
+hip_device_code = _hip_device_code
+hip_library = _hip_library
+hip_objects = _hip_objects
+hip_test = _hip_test

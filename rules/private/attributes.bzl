@@ -1,0 +1,63 @@
+"""The attributes of the GPU rules."""
+
+load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
+load(":target.bzl", "HEADER_SUFFIXES", "SOURCE_SUFFIXES")
+
+COMPILE = {
+    "copts": attr.string_list(doc = "Options for all passes, spelled for the target's compiler. Each item is one word."),
+    "data": attr.label_list(allow_files = True, doc = "Files that programs need when they run."),
+    "defines": attr.string_list(doc = "Macros for this target and its GPU dependents."),
+    "deps": attr.label_list(providers = [CcInfo], doc = "GPU and C++ libraries."),
+    "hdrs": attr.label_list(allow_files = True, doc = "Headers for this target and its dependents."),
+    "includes": attr.string_list(doc = "Folders of the package that this target and its dependents search, as system headers."),
+    "local_defines": attr.string_list(doc = "Macros for this target only."),
+    "srcs": attr.label_list(allow_files = ["." + suffix for suffix in SOURCE_SUFFIXES + HEADER_SUFFIXES], doc = "Sources, all compiled as GPU code, and private headers."),
+}
+
+DEVICE = {
+    "archs": attr.string_list(doc = "The archs to build for. Empty: the command line's, or else the default."),
+    "max_threads_per_block": attr.int(doc = "The launch bound of kernels that declare none."),
+    "pch": attr.label(allow_single_file = True, doc = "A header to include before every source. clang precompiles it."),
+}
+
+OBJECTS = {
+    "alwayslink": attr.bool(doc = "Link every object, whether or not it is referenced."),
+    "host_copts": attr.string_list(doc = "Options for the host compiler."),
+    "host_defines": attr.string_list(doc = "Macros for this target and all its dependents, C++ ones too."),
+    "host_local_defines": attr.string_list(doc = "More macros for this target only."),
+    "implementation_deps": attr.label_list(providers = [CcInfo], doc = "Libraries whose headers and macros do not reach dependents."),
+    "include_prefix": attr.string(doc = "A folder to put before the names of `hdrs`."),
+    "strip_include_prefix": attr.string(doc = "A folder to take off the names of `hdrs`."),
+    "textual_hdrs": attr.label_list(allow_files = True, doc = "Included files with any suffix."),
+}
+
+LIBRARY = {
+    "host_linkopts": attr.string_list(doc = "Options for the link of programs."),
+    "linkopts": attr.string_list(doc = "Options for the device link."),
+    "rdc": attr.bool(doc = "Compile relocatable device code, and link it with that of all dependencies."),
+}
+
+def _cuda_pipeline(compiler):
+    return Label("//rules/private:" + (compiler or "default_cuda_compiler"))
+
+CUDA = {
+    "compiler": attr.string(values = ["", "clang", "nvcc"], doc = "`nvcc` or `clang`. Empty: the command line's, or else `nvcc`."),
+    "fatbinopts": attr.string_list(doc = "Options for fatbinary."),
+    "ptxasopts": attr.string_list(doc = "Options for ptxas."),
+    "_archs": attr.label(default = "//:cuda_archs"),
+    "_pipeline": attr.label(default = _cuda_pipeline),
+    "_runtime": attr.label(default = "//:cuda_runtime"),
+}
+
+HIP_TOOLCHAIN = {
+    "_archs": attr.label(default = "//:hip_archs"),
+    "_pipeline": attr.label(default = "//rules/private:hip"),
+    "_runtime": attr.label(default = "//:hip_runtime"),
+}
+
+HIP = HIP_TOOLCHAIN | {
+    "instrument_lib": attr.label(allow_single_file = [".bc"], doc = "Bitcode to link into every device compile."),
+}
+
+def device_code_format(formats):
+    return {"format": attr.string(default = formats[0], values = formats, doc = "The kind of file to give.")}

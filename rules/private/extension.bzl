@@ -1,0 +1,58 @@
+"""Creates the repositories that `gpubuild` describes for the extension's tags."""
+
+load(":tool.bzl", "call")
+
+_TOOL = Label("@gpubuild//:gpubuild")
+
+def _component(ctx):
+    tool = ctx.path(_TOOL)
+    downloads = json.decode(call(ctx, tool, ["downloads", ctx.attr.component]))
+    for pending in [ctx.download(block = False, **download) for download in downloads]:
+        pending.wait()
+    ctx.report_progress("Unpacking")
+    call(ctx, tool, ["unpack", ctx.attr.component])
+    ctx.file("BUILD.bazel", ctx.attr.build, executable = False)
+
+_component_repository = repository_rule(
+    implementation = _component,
+    attrs = {"build": attr.string(), "component": attr.string()},
+)
+
+def _hub(ctx):
+    for path, text in ctx.attr.files.items():
+        ctx.file(path, text, executable = False)
+
+_hub_repository = repository_rule(implementation = _hub, attrs = {"files": attr.string_dict()})
+
+def _gpu(ctx):
+    request = {"cuda": [], "rocm": []}
+
+    # The root module comes first, so its first version is the default and its lock file counts.
+    for module in ctx.modules:
+        for vendor in ["cuda", "rocm"]:
+            request[vendor] += [{"clang": tag.clang, "version": tag.version} for tag in getattr(module.tags, vendor)]
+        for tag in module.tags.lock if module.is_root else []:
+            ctx.watch(tag.file)
+            request["lock"] = str(ctx.path(tag.file))
+
+    ctx.watch(_TOOL)
+    repos = json.decode(call(ctx, ctx.path(_TOOL), ["repos", json.encode(request)]))
+    for name, attributes in repos["components"].items():
+        _component_repository(name = name, **attributes)
+    for name, files in repos["hubs"].items():
+        _hub_repository(name = name, files = files)
+    return ctx.extension_metadata(reproducible = True)
+
+_SDK = tag_class(attrs = {
+    "clang": attr.string(doc = "The major version of clang to use with it."),
+    "version": attr.string(mandatory = True, doc = "The SDK's major and minor version."),
+})
+
+gpu = module_extension(
+    implementation = _gpu,
+    tag_classes = {
+        "cuda": _SDK,
+        "lock": tag_class(attrs = {"file": attr.label(mandatory = True, doc = "The file that `gpubuild lock` writes.")}),
+        "rocm": _SDK,
+    },
+)

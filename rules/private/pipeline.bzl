@@ -1,0 +1,59 @@
+"""One target per compiler: its toolchain, and the actions that all targets with default options share."""
+
+load(":expand.bzl", "expand")
+load(":flags.bzl", "FlagInfo")
+
+PipelineInfo = provider(doc = "A compiler in one configuration.", fields = ["toolchain", "shared"])
+
+def configuration_facts(ctx, table, conditions):
+    """The facts that follow from the command line and the rule's `features`."""
+    return {
+        "cxxopts": ctx.fragments.cpp.copts + ctx.fragments.cpp.cxxopts,
+        "features": [name for name in table["features"] if name in ctx.features] + sorted(conditions),
+        "language": [table["language"]],
+        "mode": [ctx.var["COMPILATION_MODE"]],
+    }
+
+def _fail_for_missing_sdk(vendor, version):
+    fail(
+        "%s%s is not pinned and registered. MODULE.bazel needs `gpu.%s(version = \"%s\")` and `register_toolchains(\"@gpu_toolchains//:all\")`." %
+        (vendor, version and " " + version, vendor, version or "..."),
+    )
+
+def _pipeline_rule(compiler, vendor):
+    toolchain_type = Label("//rules:%s_toolchain_type" % compiler)
+
+    def implementation(ctx):
+        toolchain = ctx.toolchains[toolchain_type]
+        if not toolchain:
+            _fail_for_missing_sdk(vendor, ctx.attr._version[FlagInfo].value)
+        every_arch = struct(
+            conditions = [],
+            codes = [(arch["virtual"], name) for name, arch in toolchain.table["archs"]["known"].items()],
+            facts = configuration_facts(ctx, toolchain.table, []),
+            files = {},
+            sources = {},
+            folder = compiler,
+            library = compiler,
+        )
+        return [PipelineInfo(toolchain = toolchain, shared = expand(ctx, toolchain, every_arch, {})[1])]
+
+    return rule(
+        implementation = implementation,
+        attrs = {"_version": attr.label(default = "//:%s_version" % vendor)},
+        fragments = ["cpp"],
+        toolchains = [config_common.toolchain_type(toolchain_type, mandatory = False)],
+    )
+
+nvcc_pipeline = _pipeline_rule("nvcc", "cuda")
+clang_pipeline = _pipeline_rule("clang", "cuda")
+hip_pipeline = _pipeline_rule("hip", "rocm")
+
+def _missing_sdk(ctx):
+    _fail_for_missing_sdk(ctx.attr.vendor, ctx.attr.version[FlagInfo].value)
+
+missing_sdk = rule(
+    implementation = _missing_sdk,
+    doc = "What the targets of `@cuda` and `@rocm` stand for when no pinned version is selected.",
+    attrs = {"vendor": attr.string(), "version": attr.label()},
+)

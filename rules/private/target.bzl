@@ -1,0 +1,102 @@
+"""From a rule's attributes to the facts that the table's stages take."""
+
+load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
+load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
+load(":pipeline.bzl", "configuration_facts")
+
+GpuInfo = provider(
+    doc = "What a GPU library passes to its direct GPU dependents.",
+    fields = {
+        "awaits_device_link": "Whether a dependent must link its device code.",
+        "defines": "A depset of the macros that reach GPU sources only.",
+    },
+)
+
+SOURCE_SUFFIXES = ["cu", "hip", "cc", "cpp", "cxx"]
+HEADER_SUFFIXES = ["h", "hh", "hpp", "hxx", "h++", "H", "cuh", "inc", "inl", "ipp", "tcc", "tpp"]
+
+def value(ctx, name, default = []):
+    """An attribute that only some of the rules have."""
+    return getattr(ctx.attr, name, default)
+
+def public_deps(ctx):
+    return ctx.attr.deps + [ctx.attr._runtime]
+
+def all_deps(ctx):
+    return value(ctx, "implementation_deps") + public_deps(ctx)
+
+def exported_headers(ctx, tools):
+    """The compilation context that the target passes on."""
+    package = "/".join([part for part in [ctx.label.workspace_root, ctx.label.package] if part])
+    return cc_common.compile(
+        name = ctx.label.name,
+        actions = ctx.actions,
+        public_hdrs = ctx.files.hdrs,
+        private_hdrs = [file for file in ctx.files.srcs if file.extension not in SOURCE_SUFFIXES] + getattr(ctx.files, "textual_hdrs", []),
+        system_includes = ["%s/%s/%s" % (root, package or ".", folder) for folder in ctx.attr.includes for root in [".", ctx.bin_dir.path]],
+        defines = value(ctx, "host_defines"),
+        include_prefix = value(ctx, "include_prefix", ""),
+        strip_include_prefix = value(ctx, "strip_include_prefix", ""),
+        compilation_contexts = [dep[CcInfo].compilation_context for dep in public_deps(ctx)],
+        **tools
+    )[0]
+
+def gpu_defines(ctx, deps):
+    return depset(ctx.attr.defines, transitive = [dep[GpuInfo].defines for dep in deps if GpuInfo in dep])
+
+def describe(ctx, table, codes, headers, conditions, folder):
+    """Builds the `target` that `expand` takes.
+
+    Args:
+        ctx: The rule's context.
+        table: The toolchain's table.
+        codes: What `read_archs` gave.
+        headers: What `exported_headers` gave.
+        conditions: Those that follow from the kind of rule.
+        folder: Where in the package the intermediates go.
+
+    Returns:
+        The struct, to whose conditions and facts the caller may add.
+    """
+    conditions = {name: True for name in conditions + (["rdc"] if value(ctx, "rdc") else [])}
+    conditions.update({name: True for _, code in codes for name in table["archs"]["known"][code]["implies"]})
+    private = [dep[CcInfo].compilation_context for dep in value(ctx, "implementation_deps")]
+    seen = cc_common.merge_compilation_contexts(compilation_contexts = [headers] + private) if private else headers
+    local_defines = depset(ctx.attr.local_defines + value(ctx, "host_local_defines"))
+
+    facts = configuration_facts(ctx, table, conditions.keys())
+    if ctx.configuration.coverage_enabled and ctx.coverage_instrumented():
+        facts["features"].append("coverage")
+    facts.update({name: value(ctx, name) for name in ["copts", "fatbinopts", "host_copts", "linkopts", "ptxasopts"]})
+    facts.update(
+        label = [label_text(ctx.label)],
+        max_threads_per_block = [ctx.attr.max_threads_per_block] if value(ctx, "max_threads_per_block") else [],
+        defines = depset(transitive = [seen.defines, gpu_defines(ctx, all_deps(ctx)), local_defines]),
+        quote_includes = seen.quote_includes,
+        includes = seen.includes,
+        system_includes = depset(transitive = [seen.system_includes, seen.external_includes]),
+    )
+    files = {"headers": seen.headers}
+    for name in ["pch", "instrument_lib"]:
+        if value(ctx, name):
+            files[name] = depset(getattr(ctx.files, name))
+            conditions[name] = True
+
+    folders, slash, base_name = ctx.label.name.rpartition("/")
+    return struct(
+        conditions = conditions.keys(),
+        codes = codes,
+        facts = facts,
+        files = files,
+        sources = {
+            file: file.short_path.removeprefix(ctx.label.package + "/").replace("../", "external/")
+            for file in ctx.files.srcs
+            if file.extension in SOURCE_SUFFIXES
+        },
+        folder = folder,
+        library = folders + slash + "lib" + base_name,
+    )
+
+def label_text(label):
+    """A label as `gpubuild` writes it."""
+    return "%s//%s:%s" % (label.repo_name and "@" + label.repo_name, label.package, label.name)

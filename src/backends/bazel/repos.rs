@@ -1,0 +1,217 @@
+//! What each repository holds: one per component, and the three that users name.
+//!
+//! Bazel fetches a component's repository only when a target that it builds leads there.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::build_file::{Call, Value, render};
+use crate::{
+    pipeline::{Compiler, Table},
+    sdk::{
+        catalog::{INCLUDE_FOLDERS, SdkTarget, Vendor},
+        lock::Pins,
+        recipe::ComponentId,
+        request::{Request, Sdk},
+    },
+    step::host,
+};
+
+#[derive(Debug, Default, Serialize)]
+pub struct Repos {
+    pub components: BTreeMap<String, ComponentRepo>,
+    /// The files of each repository that holds no SDK, by path.
+    pub hubs: BTreeMap<&'static str, BTreeMap<&'static str, String>>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ComponentRepo {
+    /// The [`crate::sdk::lock::Component`], as JSON.
+    pub component: String,
+    pub build: String,
+}
+
+fn repo(id: &ComponentId) -> String {
+    format!("@{id}")
+}
+
+fn list(item: &str) -> Vec<String> {
+    vec![item.to_owned()]
+}
+
+/// The condition under which `sdk` is the selected one of its vendor.
+fn selected(sdk: &Sdk) -> String {
+    format!("@gpu_toolchains//versions:{}", sdk.toolkit())
+}
+
+/// A condition for each SDK: its version is asked for or, for the first, none is.
+fn version_settings(request: &Request) -> Result<Vec<Call>> {
+    let mut rules = Vec::new();
+    for vendor in Vendor::ALL {
+        let setting = |name: &str, version: &str| {
+            let flag = BTreeMap::from([(
+                format!("@rules_gpu//:{}_version", vendor.name()),
+                version.to_owned(),
+            )]);
+            Call::rule("config_setting", name).with("flag_values", Value::Dict(flag))
+        };
+        let unset = format!("{}-unset", vendor.name());
+        rules.push(setting(&unset, ""));
+        for (index, sdk) in request.sdks(vendor)?.iter().enumerate() {
+            let named = format!("{}-named", sdk.toolkit());
+            let mut branches = BTreeMap::from([("//conditions:default".to_owned(), named.clone())]);
+            branches.extend((index == 0).then(|| (unset.clone(), unset.clone())));
+            rules.push(setting(&named, &sdk.version));
+            rules.push(
+                Call::rule("alias", &sdk.toolkit().to_string())
+                    .with("actual", Value::Select(branches)),
+            );
+        }
+    }
+    Ok(rules)
+}
+
+fn toolchain(name: &str, kind: &str, implementation: &str, settings: Vec<String>) -> Call {
+    let linux = vec!["@platforms//os:linux".to_owned(), "@platforms//cpu:x86_64".to_owned()];
+    Call::rule("toolchain", name)
+        .with("toolchain_type", kind)
+        .with("toolchain", implementation)
+        .with("exec_compatible_with", linux.clone())
+        .with("target_compatible_with", linux)
+        .with("target_settings", settings)
+}
+
+fn gpu_toolchain(name: &str, table: &Table) -> Result<Call> {
+    let sdks = table
+        .sdks
+        .iter()
+        .map(|(name, mount)| (format!("{}//:files", repo(&mount.component)), (*name).to_owned()));
+    let profile_runtime: Vec<String> =
+        table.profile_runtime.iter().map(|id| format!("{}//:libraries", repo(id))).collect();
+    Ok(Call::rule("gpu_toolchain", name)
+        .with("table", serde_json::to_string(table)?)
+        .with("sdks", Value::Dict(sdks.collect()))
+        .with("profile_runtime", profile_runtime))
+}
+
+fn toolchains_hub(request: &Request, pins: &Pins) -> Result<BTreeMap<&'static str, String>> {
+    let (mut toolchains, mut tables) = (Vec::new(), Vec::new());
+    for sdk in request.all_sdks()? {
+        for &compiler in Compiler::of(sdk.vendor) {
+            let name = format!("{}-{}", sdk.toolkit(), compiler.name());
+            let kind = format!("@rules_gpu//rules:{}_toolchain_type", compiler.name());
+            toolchains.push(toolchain(
+                &name,
+                &kind,
+                &format!("//tables:{name}"),
+                vec![selected(&sdk)],
+            ));
+            tables.push(gpu_toolchain(&name, &Table::new(compiler, &sdk, pins)?)?);
+        }
+        // Bazel tries toolchains in the order of their names, so CUDA's host compiler wins.
+        let (name, implementation) =
+            (format!("{}-host", sdk.toolkit()), format!("{}//:toolchain", repo(&sdk.gcc())));
+        toolchains.push(toolchain(
+            &name,
+            "@bazel_tools//tools/cpp:toolchain_type",
+            &implementation,
+            vec![selected(&sdk)],
+        ));
+    }
+    Ok(BTreeMap::from([
+        ("BUILD.bazel", render(&toolchains)?),
+        ("tables/BUILD.bazel", render(&tables)?),
+        ("versions/BUILD.bazel", render(&version_settings(request)?)?),
+    ]))
+}
+
+/// Aliases for the targets of the selected version.
+fn vendor_hub(request: &Request, vendor: Vendor) -> Result<BTreeMap<&'static str, String>> {
+    let sdks = request.sdks(vendor)?;
+    let alias = |(name, target): (&String, &SdkTarget)| {
+        let branches = sdks
+            .iter()
+            .map(|sdk| (selected(sdk), format!("{}//:{name}", repo(&sdk.component_of(target)))));
+        let missing = (
+            "//conditions:default".to_owned(),
+            format!("@rules_gpu//rules/private:no_{}", vendor.name()),
+        );
+        Call::rule("alias", name).with("actual", Value::Select(branches.chain([missing]).collect()))
+    };
+    Ok(BTreeMap::from([(
+        "BUILD.bazel",
+        render(&vendor.catalog().targets.iter().map(alias).collect::<Vec<_>>())?,
+    )]))
+}
+
+fn sdk_target(vendor: Vendor, name: &str, target: &SdkTarget) -> Call {
+    if let Some(file) = &target.file {
+        return Call::rule("alias", name).with("actual", file.as_str());
+    }
+    let deps: Vec<String> =
+        target.deps.iter().map(|dep| format!("@{}//:{dep}", vendor.name())).collect();
+    let mut rule =
+        Call::rule("sdk_library", name).with("defines", target.defines.clone()).with("deps", deps);
+    if target.has_headers {
+        rule = rule
+            .with("hdrs", list(INCLUDE_FOLDERS[0]))
+            .with("includes", INCLUDE_FOLDERS.map(str::to_owned).to_vec());
+    }
+    for (attribute, pattern) in
+        [("static", &target.r#static), ("shared", &target.shared), ("interface", &target.interface)]
+    {
+        if let Some(pattern) = pattern {
+            rule = rule.with(attribute, Call::glob([pattern]));
+        }
+    }
+    rule
+}
+
+fn host_toolchain() -> Result<Call> {
+    let mode_flags: BTreeMap<_, _> =
+        host::MODES.iter().map(|mode| (mode, host::mode_flags(mode))).collect();
+    Ok(Call::rule("host_toolchain", "toolchain")
+        .with("files", ":files")
+        .with("compile_flags", host::compile_flags("{root}"))
+        .with("mode_flags", serde_json::to_string(&mode_flags)?)
+        .with("link_flags", host::link_flags("{root}"))
+        .with("system_libraries", host::system_libraries()))
+}
+
+fn component_build(id: &ComponentId) -> Result<String> {
+    // Each top folder is one input, and one link in a sandbox.
+    let top = Call::glob(["*"])
+        .with("exclude", vec!["*.bazel".to_owned(), "WORKSPACE".to_owned()])
+        .with("exclude_directories", Value::Number(0));
+    let mut rules = vec![Call::rule("filegroup", "files").with("srcs", top)];
+    match id.recipe.as_str() {
+        "gcc" => rules.push(host_toolchain()?),
+        "clang_profile" => rules
+            .push(Call::rule("sdk_library", "libraries").with("static", Call::glob(["lib/*.a"]))),
+        _ => {}
+    }
+    for vendor in Vendor::ALL {
+        let own =
+            vendor.catalog().targets.iter().filter(|(_, target)| target.component == id.recipe);
+        rules.extend(own.map(|(name, target)| sdk_target(vendor, name, target)));
+    }
+    render(&rules)
+}
+
+pub fn repos(request: &Request) -> Result<Repos> {
+    let pins = Pins::load(request.lock.as_deref())?;
+    let mut repos = Repos::default();
+    for id in request.components()? {
+        let component = serde_json::to_string(&pins.component(&id)?)?;
+        repos
+            .components
+            .insert(id.to_string(), ComponentRepo { component, build: component_build(&id)? });
+    }
+    repos.hubs.insert("gpu_toolchains", toolchains_hub(request, &pins)?);
+    for vendor in Vendor::ALL {
+        repos.hubs.insert(vendor.name(), vendor_hub(request, vendor)?);
+    }
+    Ok(repos)
+}

@@ -1,0 +1,209 @@
+//! Walks a table for one target.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use serde::Serialize;
+
+use super::{ArchScope, Per, Stage, Table, arch::Code};
+use crate::{sdk::recipe::ComponentId, text};
+
+/// What a stage is told under one name.
+#[derive(Debug, Clone, Default)]
+pub struct Fact {
+    /// Whole arguments for the runner.
+    pub args: Vec<String>,
+    /// The outputs of other actions that they name.
+    pub inputs: Vec<String>,
+}
+
+/// A target, as far as its actions depend on it.
+#[derive(Debug, Default)]
+pub struct Target {
+    pub label: String,
+    /// The root of all outputs.
+    pub output_root: String,
+    /// The values of `{name}` and `{library}` in output paths.
+    pub name: String,
+    pub library: String,
+    /// The folder of its intermediates.
+    pub folder: String,
+    /// Each source's path in its package, and the facts that are its own.
+    pub sources: Vec<(String, BTreeMap<&'static str, Fact>)>,
+    pub codes: Vec<Code>,
+    pub conditions: BTreeSet<&'static str>,
+    pub facts: BTreeMap<&'static str, Fact>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Action {
+    pub mnemonic: &'static str,
+    /// Empty if targets share the action.
+    pub label: String,
+    pub source: String,
+    pub arch: String,
+    pub args: Vec<String>,
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
+    #[serde(skip)]
+    pub components: Vec<ComponentId>,
+}
+
+#[derive(Debug, Default)]
+pub struct Expansion {
+    pub actions: Vec<Action>,
+    /// The paths of the outputs of each role.
+    pub files: BTreeMap<&'static str, Vec<String>>,
+}
+
+/// The virtual and the real arch of an action; either may be empty.
+type ArchPair<'a> = (&'a str, &'a str);
+
+impl Fact {
+    pub fn new(name: &str, values: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let args = values.into_iter().map(|value| format!("{name}={}", value.as_ref()));
+        Self { args: args.collect(), inputs: Vec::new() }
+    }
+}
+
+fn arch_pairs<'a>(scope: ArchScope, table: &'a Table, codes: &'a [Code]) -> Vec<ArchPair<'a>> {
+    if scope == ArchScope::None {
+        return vec![("", "")];
+    }
+    let mut pairs = Vec::new();
+    for code in codes {
+        let arch = &table.archs.known[&code.name];
+        let pair = match scope {
+            ArchScope::Real if arch.is_assembled => {
+                (code.virtual_arch.as_str(), code.name.as_str())
+            }
+            ArchScope::Link if !arch.link.is_empty() => ("", arch.link.as_str()),
+            ArchScope::Virtual => (code.virtual_arch.as_str(), ""),
+            _ => continue,
+        };
+        if !pairs.contains(&pair) {
+            pairs.push(pair);
+        }
+    }
+    pairs
+}
+
+fn agree(a: ArchPair, b: ArchPair) -> bool {
+    let agree = |a: &str, b: &str| a.is_empty() || b.is_empty() || a == b;
+    agree(a.0, b.0) && agree(a.1, b.1)
+}
+
+/// The files made so far, by role and by the index of their source.
+type Made<'a> = HashMap<(&'static str, Option<usize>), Vec<(ArchPair<'a>, String)>>;
+
+struct Walk<'a> {
+    table: &'a Table,
+    target: &'a Target,
+    sdk_folder: &'a str,
+    arch_facts: BTreeMap<&'static str, Fact>,
+    made: Made<'a>,
+}
+
+impl<'a> Walk<'a> {
+    fn action(&mut self, stage: &Stage, source: Option<usize>, archs: ArchPair<'a>) -> Action {
+        let (table, target) = (self.table, self.target);
+        let source_entry = source.map(|index| &target.sources[index]);
+        let mut args = vec![format!("stage={}", stage.name)];
+        let mut inputs = Vec::new();
+        for name in &stage.facts {
+            let own = source_entry.and_then(|(_, facts)| facts.get(name));
+            if let Some(fact) = own.or(self.arch_facts.get(name)).or(target.facts.get(name)) {
+                args.extend_from_slice(&fact.args);
+                inputs.extend_from_slice(&fact.inputs);
+            }
+        }
+        let mounts = stage.sdks.iter().map(|name| (name, &table.sdks[name]));
+        for (name, mount) in mounts.clone() {
+            args.push(format!("sdk={name},{}/{}", self.sdk_folder, mount.component));
+            args.push(format!("pin={}", mount.hash));
+        }
+
+        let mut stem = match (stage.per, source_entry) {
+            (Per::Flags, _) => format!(
+                "{}/_gpu_flags/{}/shared",
+                target.output_root,
+                text::short_hash(args.join("\n"))
+            ),
+            (_, Some((path, _))) => format!("{}/{path}", target.folder),
+            (_, None) => format!("{}/_target", target.folder),
+        };
+        for (key, arch) in [("virtual_arch", archs.0), ("real_arch", archs.1)] {
+            if !arch.is_empty() {
+                args.push(format!("{key}={arch}"));
+                stem = format!("{stem}.{}", arch.replace(':', "_"));
+            }
+        }
+
+        let owners: Vec<Option<usize>> = match source {
+            Some(_) => vec![None, source],
+            None => [None].into_iter().chain((0..target.sources.len()).map(Some)).collect(),
+        };
+        for &role in &stage.inputs {
+            let files = owners.iter().filter_map(|owner| self.made.get(&(role, *owner))).flatten();
+            for ((virtual_arch, real_arch), path) in
+                files.filter(|(made_for, _)| agree(*made_for, archs))
+            {
+                args.push(format!("in={role},{virtual_arch},{real_arch},{path}"));
+                inputs.push(path.clone());
+            }
+        }
+
+        let mut outputs = Vec::new();
+        for &(role, template) in &stage.outputs {
+            let starts =
+                [("{stem}", &stem), ("{library}", &target.library), ("{name}", &target.name)];
+            let path = starts
+                .iter()
+                .find_map(|(key, start)| Some(format!("{start}{}", template.strip_prefix(key)?)));
+            let path = path.expect("every output starts with a placeholder");
+            args.push(format!("out={role},{path}"));
+            self.made.entry((role, source)).or_default().push((archs, path.clone()));
+            outputs.push(path);
+        }
+        Action {
+            mnemonic: stage.mnemonic,
+            label: if stage.per == Per::Flags { String::new() } else { target.label.clone() },
+            source: source_entry.map(|(path, _)| path.clone()).unwrap_or_default(),
+            arch: if archs.1.is_empty() { archs.0 } else { archs.1 }.to_owned(),
+            args,
+            inputs,
+            outputs,
+            components: mounts.map(|(_, mount)| mount.component.clone()).collect(),
+        }
+    }
+}
+
+/// The actions of `target`. Each SDK is expected in a folder of its name in `sdk_folder`.
+pub fn expand(table: &Table, target: &Target, sdk_folder: &str) -> Expansion {
+    let virtual_archs =
+        arch_pairs(ArchScope::Virtual, table, &target.codes).into_iter().map(|(arch, _)| arch);
+    let codes = target.codes.iter().map(|code| format!("{},{}", code.virtual_arch, code.name));
+    let arch_facts = BTreeMap::from([
+        ("virtual_archs", Fact::new("virtual_archs", virtual_archs)),
+        ("codes", Fact::new("codes", codes)),
+    ]);
+    let mut walk = Walk { table, target, sdk_folder, arch_facts, made: Made::new() };
+    let mut expansion = Expansion::default();
+    let holds = |condition: &&str| target.conditions.contains(condition);
+    let applies = |stage: &&Stage| stage.when.iter().all(holds) && !stage.unless.iter().any(holds);
+    for stage in table.stages.iter().filter(applies) {
+        let sources: Vec<Option<usize>> = match stage.per {
+            Per::Source => (0..target.sources.len()).map(Some).collect(),
+            Per::Flags | Per::Target => vec![None],
+        };
+        for source in sources {
+            for archs in arch_pairs(stage.arch, table, &target.codes) {
+                let action = walk.action(stage, source, archs);
+                for ((role, _), path) in stage.outputs.iter().zip(&action.outputs) {
+                    expansion.files.entry(role).or_default().push(path.clone());
+                }
+                expansion.actions.push(action);
+            }
+        }
+    }
+    expansion
+}

@@ -1,0 +1,279 @@
+//! The stages of each compiler, in an order in which each follows those that it reads from.
+
+use super::stage::{
+    ArchScope::{self, Link, Real, Virtual},
+    Per::{Flags, Source, Target},
+    Stage,
+};
+
+const ONCE: ArchScope = ArchScope::None;
+
+const NVCC_SDKS: &[&str] = &["cuda", "gcc"];
+const CUDA_CLANG_SDKS: &[&str] = &["clang", "cuda", "gcc"];
+const HIP_SDKS: &[&str] = &["clang", "gcc", "rocm"];
+
+const OPTIONS: &[&str] = &["language", "mode", "features", "cxxopts", "copts"];
+const NVCC_OPTIONS: &[&str] = &["label", "mode", "features", "cxxopts", "copts", "host_copts"];
+const PTXAS_OPTIONS: &[&str] = &["ptxasopts", "max_threads_per_block"];
+const CONTEXT: &[&str] = &[
+    "label",
+    "language",
+    "cxxopts",
+    "copts",
+    "host_copts",
+    "pch",
+    "headers",
+    "defines",
+    "quote_includes",
+    "includes",
+    "system_includes",
+];
+
+fn scan(sdks: &[&'static str]) -> Stage {
+    Stage::new("scan", "GpuScan", Source, ONCE)
+        .facts(CONTEXT)
+        .facts(&["src"])
+        .sdks(sdks)
+        .writes("sources", "{stem}.sources")
+}
+
+fn host_compile(name: &'static str, mnemonic: &'static str) -> Stage {
+    Stage::new(name, mnemonic, Source, ONCE)
+        .reads(&["sources", "log"])
+        .writes("object", "{stem}.o")
+        .writes("coverage_notes", "{stem}.gcno")
+}
+
+fn archive() -> Stage {
+    Stage::new("archive", "GpuArchive", Target, ONCE)
+        .when("archive")
+        .sdks(&["gcc"])
+        .reads(&["object"])
+        .writes("archive", "{library}.a")
+}
+
+/// The two stages of a device link, which both see every archive.
+fn device_link(per_arch: Stage, stub: Stage) -> [Stage; 2] {
+    let stub = stub
+        .facts(&["link_markers"])
+        .writes("link_archive", "{library}.dlink.a")
+        .writes("linked_fatbin", "{stem}.fatbin");
+    [per_arch, stub].map(|stage| {
+        stage
+            .when("device_link")
+            .facts(&["label", "features", "linkopts", "dep_archives"])
+            .reads(&["archive"])
+    })
+}
+
+fn nvlink() -> [Stage; 2] {
+    let link = Stage::new("nvlink", "CudaNvlink", Target, Link)
+        .writes("linked_cubin", "{stem}.cubin")
+        .writes("registrations", "{stem}.reg.c");
+    let stub = Stage::new("nvlink_stub", "CudaLinkStub", Target, ONCE)
+        .facts(&["virtual_archs", "fatbinopts"])
+        .reads(&["linked_cubin", "registrations"]);
+    // With link-time optimisation, nvlink runs ptxas.
+    device_link(link, stub).map(|stage| stage.facts(&["ptxasopts"]).sdks(NVCC_SDKS))
+}
+
+pub fn nvcc() -> Vec<Stage> {
+    let cicc = Stage::new("nvcc_cicc", "CudaCicc", Source, Virtual)
+        .facts(&["src_name"])
+        .reads(&["preprocessed"])
+        .writes("ptx", "{stem}.ptx")
+        .writes("stub", "{stem}.stub.c")
+        .writes("log", "{stem}.cicc.log");
+    let compile = [
+        Stage::new("nvcc_cudafe", "CudaFrontEnd", Source, ONCE)
+            .facts(&["virtual_archs"])
+            .reads(&["sources"])
+            .writes("host_source", "{stem}.host.cpp")
+            .writes("log", "{stem}.cudafe.log"),
+        Stage::new("nvcc_preprocess", "CudaPreprocess", Source, Virtual)
+            .facts(&["virtual_archs"])
+            .reads(&["sources"])
+            .writes("preprocessed", "{stem}.ii")
+            .writes("log", "{stem}.ii.log"),
+        cicc.clone().unless("lto"),
+        cicc.when("lto").writes("ltoir", "{stem}.ltoir"),
+        Stage::new("nvcc_ptxas", "CudaPtxas", Source, Real)
+            .facts(PTXAS_OPTIONS)
+            .reads(&["ptx"])
+            .writes("cubin", "{stem}.cubin"),
+        Stage::new("nvcc_fatbinary", "CudaFatbinary", Source, ONCE)
+            .facts(PTXAS_OPTIONS)
+            .facts(&["codes", "src_name", "fatbinopts"])
+            .reads(&["ptx", "ltoir", "cubin"])
+            .writes("fatbin", "{stem}.fatbin")
+            .writes("fatbin_source", "{stem}.fatbin.c"),
+        host_compile("nvcc_host", "CudaHostCompile").facts(&["virtual_archs"]).reads(&[
+            "host_source",
+            "stub",
+            "fatbin_source",
+        ]),
+    ];
+    let compile = compile.map(|stage| stage.facts(NVCC_OPTIONS).sdks(NVCC_SDKS));
+    [&[scan(NVCC_SDKS)][..], &compile, &[archive()], &nvlink()].concat()
+}
+
+/// What clang's pipelines for CUDA and HIP are both made from.
+struct Clang {
+    sdks: &'static [&'static str],
+    device_facts: Vec<&'static str>,
+    host_facts: Vec<&'static str>,
+    /// Facts that a pass needs, and that the shared prelude must not depend on.
+    target_facts: Vec<&'static str>,
+}
+
+impl Clang {
+    fn new(
+        sdks: &'static [&'static str],
+        device_facts: &[&'static str],
+        target_facts: &[&'static str],
+    ) -> Self {
+        Self {
+            sdks,
+            device_facts: [OPTIONS, device_facts].concat(),
+            host_facts: [OPTIONS, &["host_copts"]].concat(),
+            target_facts: [&["label"], target_facts].concat(),
+        }
+    }
+
+    fn device_prelude(&self) -> Stage {
+        Stage::new("clang_prelude", "GpuPrecompile", Flags, Virtual)
+            .facts(&self.device_facts)
+            .sdks(self.sdks)
+            .writes("prelude", "{stem}.prelude.pch")
+            .writes("prelude_words", "{stem}.prelude.words")
+            .writes("common", "{stem}.common.pch")
+            .writes("common_words", "{stem}.common.words")
+    }
+
+    /// The stages that precede the device passes, but for [`Self::device_prelude`].
+    fn preparation(&self) -> Vec<Stage> {
+        let project = |arch, facts: &[&'static str], role| {
+            Stage::new("clang_pch", "GpuPrecompile", Target, arch)
+                .when("pch")
+                .facts(facts)
+                .facts(&self.target_facts)
+                .sdks(self.sdks)
+                .reads(&["pch_sources"])
+                .writes(role, "{stem}.pch")
+        };
+        vec![
+            scan(self.sdks),
+            Stage::new("clang_prelude", "GpuPrecompile", Flags, ONCE)
+                .unless("pch")
+                .facts(&self.host_facts)
+                .sdks(self.sdks)
+                .writes("host_prelude", "{stem}.prelude.pch")
+                .writes("host_prelude_words", "{stem}.prelude.words")
+                .writes("host_common", "{stem}.common.pch")
+                .writes("host_common_words", "{stem}.common.words"),
+            Stage::new("scan_pch", "GpuScan", Target, ONCE)
+                .when("pch")
+                .facts(CONTEXT)
+                .sdks(self.sdks)
+                .writes("pch_sources", "{stem}.sources"),
+            project(ONCE, &self.host_facts, "host_project_pch"),
+            project(Virtual, &self.device_facts, "project_pch"),
+        ]
+    }
+
+    fn device(&self, mnemonic: &'static str) -> Stage {
+        Stage::new("clang_device", mnemonic, Source, Virtual)
+            .facts(&self.device_facts)
+            .facts(&self.target_facts)
+            .sdks(self.sdks)
+            .reads(&[
+                "sources",
+                "prelude",
+                "prelude_words",
+                "common",
+                "common_words",
+                "project_pch",
+            ])
+            .writes("log", "{stem}.log")
+    }
+
+    fn host(&self, mnemonic: &'static str) -> Stage {
+        host_compile("clang_host", mnemonic)
+            .facts(&self.host_facts)
+            .facts(&self.target_facts)
+            .sdks(self.sdks)
+            .reads(&["host_prelude", "host_prelude_words", "host_common", "host_common_words"])
+            .reads(&["host_project_pch", "fatbin", "bitcode"])
+    }
+}
+
+pub fn cuda_clang(has_arch_list: bool) -> Vec<Stage> {
+    let clang =
+        Clang::new(CUDA_CLANG_SDKS, &[], if has_arch_list { &["virtual_archs"] } else { &[] });
+    let compile = [
+        clang.device_prelude().writes("ptxas_options", "{stem}.ptxas"),
+        clang.device("CudaDeviceCompile").writes("ptx", "{stem}.ptx"),
+        Stage::new("clang_ptxas", "CudaPtxas", Source, Real)
+            .facts(&["label"])
+            .facts(PTXAS_OPTIONS)
+            .sdks(&["cuda"])
+            .reads(&["ptx", "ptxas_options"])
+            .writes("cubin", "{stem}.cubin"),
+        Stage::new("clang_fatbinary", "CudaFatbinary", Source, ONCE)
+            .facts(&["features", "codes", "fatbinopts"])
+            .sdks(&["cuda"])
+            .reads(&["ptx", "cubin", "ptxas_options"])
+            .writes("fatbin", "{stem}.fatbin"),
+        clang.host("CudaHostCompile"),
+        archive(),
+    ];
+    [&clang.preparation()[..], &compile, &nvlink()].concat()
+}
+
+pub fn hip() -> Vec<Stage> {
+    let clang = Clang::new(HIP_SDKS, &["max_threads_per_block"], &[]);
+    let device = clang.device("HipDeviceCompile").facts(&["instrument_lib"]);
+    let compile = [
+        clang.device_prelude().unless("pch"),
+        device.clone().unless("rdc").writes("hsaco", "{stem}.hsaco"),
+        device.when("rdc").writes("bitcode", "{stem}.bc"),
+        Stage::new("hip_bundle", "HipBundle", Source, ONCE)
+            .unless("rdc")
+            .facts(&["features"])
+            .sdks(&["clang"])
+            .reads(&["hsaco"])
+            .writes("fatbin", "{stem}.fatbin"),
+        clang.host("HipHostCompile"),
+        archive(),
+        Stage::new("hip_bitcode", "HipBitcode", Source, ONCE)
+            .when("library")
+            .facts(OPTIONS)
+            .sdks(HIP_SDKS)
+            .reads(&["sources"])
+            .writes("library", "{name}.bc"),
+    ];
+    let link = Stage::new("hip_link", "HipDeviceLink", Target, Link)
+        .facts(&["language", "mode", "cxxopts", "copts"])
+        .writes("linked_hsaco", "{stem}.hsaco");
+    let stub = Stage::new("hip_link_stub", "HipLinkStub", Target, ONCE).reads(&["linked_hsaco"]);
+    let link = device_link(link, stub).map(|stage| stage.sdks(HIP_SDKS));
+    [&clang.preparation()[..], &compile, &link].concat()
+}
+
+/// C and C++ under `gpubuild`. Under Bazel, its own C++ rules do this.
+pub fn cc() -> Vec<Stage> {
+    vec![
+        scan(&["gcc"]).facts(&["conlyopts"]),
+        host_compile("cc_compile", "CppCompile")
+            .facts(OPTIONS)
+            .facts(&["label", "conlyopts"])
+            .sdks(&["gcc"]),
+        archive(),
+        Stage::new("link", "CppLink", Target, ONCE)
+            .when("program")
+            .facts(&["label", "link_line"])
+            .sdks(&["gcc"])
+            .reads(&["object"])
+            .writes("program", "{name}"),
+    ]
+}

@@ -1,0 +1,112 @@
+//! A compiler on one pinned SDK, as the table that both engines walk.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{Stage, arch::Archs, stages};
+use crate::{
+    sdk::{catalog::Vendor, lock::Pins, recipe::ComponentId, request::Sdk},
+    step::flags::FEATURES,
+};
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Compiler {
+    Nvcc,
+    /// clang, for CUDA.
+    Clang,
+    #[value(skip)]
+    Hip,
+    /// The host compiler alone.
+    #[value(skip)]
+    Cc,
+}
+
+impl Compiler {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Nvcc => "nvcc",
+            Self::Clang => "clang",
+            Self::Hip => "hip",
+            Self::Cc => "cc",
+        }
+    }
+
+    pub fn of(vendor: Vendor) -> &'static [Self] {
+        match vendor {
+            Vendor::Cuda => &[Self::Nvcc, Self::Clang],
+            Vendor::Rocm => &[Self::Hip],
+        }
+    }
+}
+
+/// A component as a stage sees it.
+#[derive(Debug, Clone, Serialize)]
+pub struct Mount {
+    pub component: ComponentId,
+    /// Part of each action's key, for engines that do not look into folders.
+    pub hash: String,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Table {
+    pub compiler: Compiler,
+    pub language: &'static str,
+    pub version: String,
+    pub archs: Archs,
+    pub features: Vec<&'static str>,
+    pub sdks: BTreeMap<&'static str, Mount>,
+    pub stages: Vec<Stage>,
+    /// A component whose `lib/*.a` programs need if host code is instrumented.
+    pub profile_runtime: Option<ComponentId>,
+    /// The start of an option for which programs need it.
+    pub profile_options: Vec<&'static str>,
+    /// The symbol that stands for the device link of `{label}`, and the options that ask for it.
+    pub link_marker: &'static str,
+    pub link_marker_options: [&'static str; 2],
+}
+
+impl Table {
+    pub fn new(compiler: Compiler, sdk: &Sdk, pins: &Pins) -> Result<Self> {
+        let has_arch_list =
+            || sdk.vendor.catalog().clang.get(&sdk.clang).is_some_and(|clang| clang.arch_list);
+        let (language, stages) = match compiler {
+            Compiler::Nvcc => ("cuda", stages::nvcc()),
+            Compiler::Clang => ("cuda", stages::cuda_clang(has_arch_list())),
+            Compiler::Hip => ("hip", stages::hip()),
+            Compiler::Cc => ("cc", stages::cc()),
+        };
+        let mut sdks = BTreeMap::new();
+        for &name in stages.iter().flat_map(|stage| &stage.sdks) {
+            if !sdks.contains_key(name) {
+                let component = match name {
+                    "gcc" => sdk.gcc(),
+                    "clang" => sdk.clang(),
+                    _ => sdk.toolkit(),
+                };
+                sdks.insert(name, Mount { hash: pins.component(&component)?.hash(), component });
+            }
+        }
+        Ok(Self {
+            compiler,
+            language,
+            version: sdk.version.clone(),
+            archs: if compiler == Compiler::Cc {
+                Archs::default()
+            } else {
+                Archs::of(sdk, compiler)
+            },
+            features: FEATURES.to_vec(),
+            profile_runtime: sdks.contains_key("clang").then(|| sdk.clang_profile()),
+            profile_options: vec!["--coverage", "-coverage", "-fprofile-", "-fcs-profile-"],
+            sdks,
+            stages,
+            link_marker: "device_link_of_{label}",
+            link_marker_options: ["-Xlinker", "--undefined={marker}"],
+        })
+    }
+}

@@ -1,0 +1,15 @@
+//! From a request for an SDK to its files on disk: pins, downloads and unpacking.
+
+mod address;
+pub mod cache;
+pub mod catalog;
+mod download;
+pub mod lock;
+pub mod recipe;
+pub mod request;
+pub mod resolve;
+pub mod sources;
+pub mod unpack;
+
+pub use address::Addresses;
+pub use download::Downloader;

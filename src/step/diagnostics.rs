@@ -1,0 +1,58 @@
+//! Turns what the tools print into messages about the user's files and targets.
+
+use super::{request::Request, sandbox::CWD};
+
+/// Drops what differs between the passes over one source, so that repeats can be recognised.
+pub fn tidy(output: &str) -> String {
+    let is_summary = |line: &str| {
+        line.contains(" generated when compiling for ")
+            || line.contains(" detected in the compilation of ")
+    };
+    let lines = output.lines().filter(|line| !is_summary(line));
+    let text: String = lines.flat_map(|line| [line, "\n"]).collect();
+    let text = text.replace(&format!("{CWD}/"), "");
+    match text.trim_end() {
+        "" => String::new(),
+        text => format!("{text}\n"),
+    }
+}
+
+pub fn distinct(messages: &[String]) -> String {
+    let is_first = |(index, message): &(usize, &String)| !messages[..*index].contains(message);
+    let firsts = messages.iter().enumerate().filter(is_first);
+    firsts.map(|(_, message)| message.as_str()).collect()
+}
+
+/// A failed tool's output, with the cure where we know one.
+pub fn explain(request: &Request, output: &str) -> String {
+    let mut text = tidy(output);
+    let label = request.optional("label").unwrap_or("this target");
+    let is_device_link = matches!(request.optional("stage"), Some("nvlink" | "hip_link"));
+    let cure = if let Some(header) = output.lines().find_map(missing_header) {
+        format!(
+            "{label} sees only declared headers. Add `{header}` to its `hdrs` or `srcs`, or add the \
+             library that has it to `deps`; `includes` adds a folder to the search path."
+        )
+    } else if is_device_link && output.to_lowercase().contains("undefined ") {
+        format!(
+            "the device link of {label} lacks a symbol. Add the target that defines it to `deps`; \
+             that target needs `rdc = True` and the same archs."
+        )
+    } else if output.contains("Unresolved extern") || output.contains("lld: error: undefined") {
+        format!("device code that uses another source's symbols needs `rdc = True` on {label}.")
+    } else if output.contains("multiple definition of `device_link_of_") {
+        "two device links hold the same library. Add one library with `rdc = True` that depends \
+         on both, and depend on that."
+            .to_owned()
+    } else {
+        return text;
+    };
+    text.push_str(&format!("note: {cure}\n"));
+    text
+}
+
+fn missing_header(line: &str) -> Option<&str> {
+    let (_, message) = line.split_once("fatal error: ")?;
+    let gcc = message.strip_suffix(": No such file or directory");
+    gcc.or_else(|| message.strip_suffix("' file not found")?.strip_prefix('\''))
+}

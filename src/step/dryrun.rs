@@ -1,0 +1,100 @@
+//! Reads the commands that a compiler driver prints in place of running them.
+
+/// Splits a line as a POSIX shell would, for the quoting that nvcc and clang use.
+pub fn split(line: &str) -> Vec<String> {
+    let mut words = Vec::new();
+    let mut word: Option<String> = None;
+    let mut quoted = false;
+    let mut chars = line.chars();
+    while let Some(c) = chars.next() {
+        match c {
+            '"' => {
+                quoted = !quoted;
+                word.get_or_insert_default();
+            }
+            '\\' => word.get_or_insert_default().extend(chars.next()),
+            ' ' if !quoted => words.extend(word.take()),
+            _ => word.get_or_insert_default().push(c),
+        }
+    }
+    words.extend(word);
+    words
+}
+
+/// One command of a driver.
+#[derive(Debug, Clone)]
+pub struct Job(pub Vec<String>);
+
+impl Job {
+    pub fn tool(&self) -> &str {
+        let program = self.0.first().map_or("", String::as_str);
+        program.rsplit('/').next().unwrap_or(program)
+    }
+
+    pub fn has(&self, word: &str) -> bool {
+        self.0.iter().any(|candidate| candidate == word)
+    }
+
+    /// The value of `option`, given as the next word or after `=`.
+    pub fn value(&self, option: &str) -> Option<&str> {
+        self.0.iter().enumerate().find_map(|(index, word)| match word.strip_prefix(option)? {
+            "" => self.0.get(index + 1).map(String::as_str),
+            rest => rest.strip_prefix('='),
+        })
+    }
+
+    pub fn set(&mut self, option: &str, value: &str) {
+        let at = self.0.iter().position(|word| word == option);
+        if let Some(word) = at.and_then(|at| self.0.get_mut(at + 1)) {
+            value.clone_into(word);
+        }
+    }
+
+    /// Removes `option` and the word after it.
+    pub fn remove(&mut self, option: &str) {
+        if let Some(at) = self.0.iter().position(|word| word == option) {
+            self.0.drain(at..self.0.len().min(at + 2));
+        }
+    }
+}
+
+/// The jobs in the output of `nvcc --dryrun`, which also lists variables.
+pub fn nvcc_jobs(output: &str) -> Vec<Job> {
+    let lines = output.lines().filter_map(|line| line.strip_prefix("#$ "));
+    let jobs = lines.map(|line| Job(split(line)));
+    jobs.filter(|job| job.0.first().is_some_and(|program| !program.contains('='))).collect()
+}
+
+/// The jobs in the output of `clang -###`.
+pub fn clang_jobs(output: &str) -> Vec<Job> {
+    let lines = output.lines().filter(|line| line.starts_with(" \""));
+    lines.map(|line| Job(split(line))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::vec, prelude::*};
+
+    use super::*;
+
+    #[test]
+    fn reads_nvcc_quoting() {
+        let output =
+            "#$ TOP=a b\n#$ \"a b\"/g++ -DF=\"\\\"x\\\"\"  --cmdline=\"-v \" -o \"k.o\" \n";
+        let jobs = nvcc_jobs(output);
+        assert_eq!(jobs.len(), 1);
+        assert_eq!(jobs[0].0, ["a b/g++", "-DF=\"x\"", "--cmdline=-v ", "-o", "k.o"]);
+        assert_eq!((jobs[0].tool(), jobs[0].value("-o")), ("g++", Some("k.o")));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn splits_what_a_driver_quotes(words in vec("[a-c \"\\\\$,é]{0,6}", 0..6)) {
+            let escape = |word: &String| word.replace('\\', "\\\\").replace('"', "\\\"").replace('$', "\\$");
+            let quoted: Vec<String> = words.iter().map(|word| format!("\"{}\"", escape(word))).collect();
+            prop_assert_eq!(split(&quoted.join(" ")), words);
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! What only HIP has: offload bundles, and the device link of relocatable bitcode.
+
+use std::collections::BTreeSet;
+
+use super::{
+    clang,
+    error::Result,
+    host, rdc,
+    sandbox::{SDK, Sandbox, TMP, tmp},
+    words,
+};
+
+const TRIPLE: &str = "amdgcn-amd-amdhsa";
+const HOST_ENTRY: &str = "host-x86_64-unknown-linux-gnu";
+
+fn bundler(sandbox: &Sandbox) -> Result<String> {
+    let bundler = format!("{SDK}/clang/bin/clang-offload-bundler");
+    // It refuses to start without a program of this name, though nothing that we ask runs it.
+    sandbox.link(&sandbox.path(&bundler).to_string_lossy(), &tmp("llvm-objcopy"))?;
+    Ok(bundler)
+}
+
+/// Bundles the code objects of `role` into the output `output`, which the runtime loads.
+fn bundle_code_objects(sandbox: &Sandbox, role: &str, output: &str) -> Result<()> {
+    let request = sandbox.request;
+    sandbox.write(&tmp("empty"), "")?;
+    let mut command = words![
+        bundler(sandbox)?,
+        "-type=o",
+        "-bundle-align=4096",
+        format!("-input={}", tmp("empty"))
+    ];
+    let mut targets = words![HOST_ENTRY];
+    let mut inputs: Vec<_> = request
+        .inputs(role)
+        .map(|input| (input.virtual_arch.max(input.real_arch), input.path))
+        .collect();
+    inputs.sort_unstable();
+    for (arch, path) in inputs {
+        let name = tmp(&format!("{arch}.hsaco"));
+        sandbox.link(path, &name)?;
+        command.push(format!("-input={name}"));
+        targets.push(format!("hipv4-{TRIPLE}--{arch}"));
+    }
+    command.extend(words![
+        format!("-targets={}", targets.join(",")),
+        format!("-output={}", tmp(output))
+    ]);
+    command.extend(request.has_feature("gpu_compress").then(|| "-compress".to_owned()));
+    sandbox.run(&command)
+}
+
+pub fn bundle(sandbox: &Sandbox) -> Result<()> {
+    bundle_code_objects(sandbox, "hsaco", "fatbin")
+}
+
+/// Adds each arch's bitcode to the host object, in the sections that the offload bundler reads.
+pub fn embed_bitcode(sandbox: &Sandbox) -> Result<()> {
+    sandbox.write(&tmp("host_entry"), [0])?;
+    let mut entries = vec![(HOST_ENTRY.to_owned(), tmp("host_entry"))];
+    for input in sandbox.request.inputs("bitcode") {
+        let name = tmp(&format!("{}.bc", input.virtual_arch));
+        sandbox.link(input.path, &name)?;
+        entries.push((format!("hip-{TRIPLE}--{}", input.virtual_arch), name));
+    }
+    let mut command = words![format!("{}/bin/objcopy", host::GCC_ROOT), tmp("object")];
+    for (entry, file) in entries {
+        let section = format!("__CLANG_OFFLOAD_BUNDLE__{entry}");
+        command.push(format!("--add-section={section}={file}"));
+        command.push(format!("--set-section-flags={section}=readonly,exclude"));
+    }
+    sandbox.run(&command)
+}
+
+pub fn device_link(sandbox: &Sandbox) -> Result<()> {
+    let request = sandbox.request;
+    let arch = request.one("real_arch")?;
+    let mut driver = clang::driver(request, Some(arch))?;
+    driver.push("-fno-gpu-rdc".to_owned());
+    let mut job = clang::planned_device_tool(sandbox, driver, "lld")?;
+    job.remove("-o");
+    job.0.retain(|word| !word.starts_with(TMP) && !word.ends_with("whole-archive"));
+    job.0.extend(words!["-o", tmp("linked_hsaco"), "--whole-archive"]);
+    for archive in rdc::link_archives(sandbox)? {
+        let device_archive = format!("{archive}.device.a");
+        sandbox.run(&words![
+            bundler(sandbox)?,
+            "-unbundle",
+            "-type=a",
+            "-allow-missing-bundles",
+            format!("-targets=hip-{TRIPLE}--{arch}"),
+            format!("-input={archive}"),
+            format!("-output={device_archive}"),
+        ])?;
+        job.0.push(device_archive);
+    }
+    job.0.extend_from_slice(request.all("linkopts"));
+    sandbox.run(&job.0)
+}
+
+/// Assembles the object that holds the linked bundle under the names that the host objects use.
+pub fn link_stub(sandbox: &Sandbox) -> Result<()> {
+    bundle_code_objects(sandbox, "linked_hsaco", "linked_fatbin")?;
+    let nm = words![format!("{}/bin/nm", host::GCC_ROOT), "--undefined-only", "--just-symbols"];
+    let listing = sandbox.capture(&[nm, rdc::link_archives(sandbox)?].concat())?;
+    let undefined: BTreeSet<&str> = listing.lines().collect();
+    let labels = |prefix: &str| -> String {
+        let names = undefined.iter().filter(|name| name.starts_with(prefix));
+        names
+            .map(|name| format!(".globl {name}\n.hidden {name}\n{name}:\n"))
+            .collect::<Vec<_>>()
+            .concat()
+    };
+    let assembly = format!(
+        ".section .hip_gpubin_handle,\"aw\"\n.p2align 3\n{}.zero 8\n\
+         .section .hip_fatbin,\"a\"\n.p2align 12\n{}.incbin \"{}\"\n\
+         {}.section .note.GNU-stack,\"\"\n",
+        labels("__hip_gpubin_handle"),
+        labels("__hip_fatbin"),
+        tmp("linked_fatbin"),
+        rdc::marker_assembly(sandbox.request),
+    );
+    sandbox.write(&tmp("device_link.s"), assembly)?;
+    sandbox.run(&words![
+        format!("{}/bin/as", host::GCC_ROOT),
+        tmp("device_link.s"),
+        "-o",
+        tmp("device_link.o")
+    ])?;
+    host::archive_objects(sandbox, vec![tmp("device_link.o")], "link_archive")
+}
+
+/// Compiles a source to a bitcode library that, like ROCm's own, suits every arch.
+pub fn bitcode(sandbox: &Sandbox) -> Result<()> {
+    let request = sandbox.request;
+    let pack = super::pack::Pack::unpack(sandbox, "sources")?;
+    let options = words![
+        // The compile that links this library brings ROCm's, for its own arch.
+        "-nogpulib",
+        "-fgpu-rdc",
+        "-fuse-cuid=none",
+        "-c",
+        pack.source_argument(),
+        "-o",
+        tmp("library"),
+    ];
+    let driver = clang::driver(request, Some("gfx9-generic"))?;
+    let mut job = clang::planned_job(
+        sandbox,
+        [driver, pack.preprocessor_options(), options].concat(),
+        "clang++",
+    )?;
+    job.remove("-target-cpu");
+    sandbox.run(&job.0)
+}

@@ -1,0 +1,165 @@
+//! The pinned host toolchain: its flags, and the stages that compile, archive and link C++.
+//!
+//! Bazel's C++ toolchain is configured from the same functions.
+
+use std::fs;
+
+use super::{
+    error::{At, Result},
+    flags::{self, Side},
+    pack::Pack,
+    sandbox::{Sandbox, tmp},
+    words,
+};
+
+pub const GCC_ROOT: &str = "_gpu_sdk/gcc";
+pub const GXX: &str = "_gpu_sdk/gcc/bin/g++";
+pub const MODES: [&str; 3] = ["fastbuild", "dbg", "opt"];
+
+/// Keeps the GCC unpacked at `root` to its own files, named by relative paths.
+pub fn driver_flags(root: &str) -> Vec<String> {
+    words![format!("--sysroot={root}/sysroot"), format!("-B{root}/bin/"), "-no-canonical-prefixes"]
+}
+
+pub fn compile_flags(root: &str) -> Vec<String> {
+    [driver_flags(root), words!["-fno-canonical-system-headers", "-fPIC"]].concat()
+}
+
+pub fn mode_flags(mode: &str) -> Vec<String> {
+    match mode {
+        "opt" => words!["-O2", "-DNDEBUG"],
+        "dbg" => words!["-O0", "-g"],
+        _ => Vec::new(),
+    }
+}
+
+/// Links GCC's runtimes statically, so that programs start on a machine without them.
+pub fn link_flags(root: &str) -> Vec<String> {
+    let runtimes = ["libgcc", "libasan", "liblsan", "libtsan", "libubsan"];
+    let mut flags = driver_flags(root);
+    flags.extend(runtimes.map(|runtime| format!("-static-{runtime}")));
+    // A shared library that brings its own libstdc++ must not bind to parts of this one.
+    flags.extend(words![
+        "-Wl,--exclude-libs,libstdc++.a",
+        "-Wl,--as-needed",
+        "-Wl,-z,relro,-z,now"
+    ]);
+    flags
+}
+
+/// What follows the objects and libraries of every link.
+pub fn system_libraries() -> Vec<String> {
+    words!["-l:libstdc++.a", "-lm", "-lpthread", "-ldl", "-lrt"]
+}
+
+/// Runs a compile that lacks only `-o`, and keeps the object and its coverage notes.
+pub fn compile_object(sandbox: &Sandbox, mut command: Vec<String>) -> Result<()> {
+    // A program writes its counts under its object's path, where coverage tools look for them.
+    let is_counted =
+        |option: &String| flags::is_coverage(option) || option.starts_with("-fprofile-");
+    let object = match sandbox.request.output("object") {
+        Some(path) if command.iter().any(is_counted) => path.to_owned(),
+        _ => tmp("unit.o"),
+    };
+    sandbox.place(&object)?;
+    command.extend(words!["-o", object]);
+    sandbox.run(&command)?;
+    sandbox.keep(&object, "object")?;
+    let notes = format!("{}.gcno", object.trim_end_matches(".o"));
+    if sandbox.path(&notes).exists() {
+        sandbox.keep(&notes, "coverage_notes")
+    } else {
+        sandbox.write(&tmp("coverage_notes"), "")
+    }
+}
+
+pub fn compile(sandbox: &Sandbox) -> Result<()> {
+    let request = sandbox.request;
+    let pack = Pack::unpack(sandbox, "sources")?;
+    let is_cxx = ![".c", ".s", ".S"].iter().any(|suffix| pack.source.ends_with(suffix));
+    let command = [
+        words![format!("{GCC_ROOT}/bin/gcc"), "-c"],
+        compile_flags(GCC_ROOT),
+        mode_flags(request.one("mode")?),
+        words![format!("-frandom-seed={}", request.unit_id(&pack.source)?)],
+        pack.preprocessor_options(),
+        flags::options(request, if is_cxx { "cxxopts" } else { "conlyopts" }, Side::Host),
+        request.all("copts").to_vec(),
+        words![pack.source_argument()],
+    ];
+    compile_object(sandbox, command.concat())
+}
+
+/// Writes the output of `role` as an archive of `objects`, which may share base names.
+pub fn archive_objects(sandbox: &Sandbox, objects: Vec<String>, role: &str) -> Result<()> {
+    sandbox.run(&[words![format!("{GCC_ROOT}/bin/ar"), "qcsD", tmp(role)], objects].concat())
+}
+
+/// Makes the object inputs visible under their own base names, which messages of linkers show.
+fn link_objects(sandbox: &Sandbox) -> Result<Vec<String>> {
+    let objects = sandbox.request.inputs("object").map(|input| input.path);
+    link_numbered(sandbox, "objects", objects)
+}
+
+/// Makes `files` visible in numbered folders, and returns those paths.
+pub fn link_numbered<'a>(
+    sandbox: &Sandbox,
+    folder: &str,
+    files: impl Iterator<Item = &'a str>,
+) -> Result<Vec<String>> {
+    let link = |(index, file): (usize, &str)| {
+        let base_name = file.rsplit('/').next().unwrap_or(file);
+        let name = tmp(&format!("{folder}/{index}/{base_name}"));
+        sandbox.link(file, &name).map(|()| name)
+    };
+    files.enumerate().map(link).collect()
+}
+
+pub fn archive(sandbox: &Sandbox) -> Result<()> {
+    archive_objects(sandbox, link_objects(sandbox)?, "archive")
+}
+
+/// The files that match a path with at most one `*`, in its last part.
+fn matching(pattern: &str) -> Result<Vec<String>> {
+    let Some((start, end)) = pattern.split_once('*') else {
+        return Ok(words![pattern]);
+    };
+    let folder = start.rsplit_once('/').map_or(".", |(folder, _)| folder);
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder).at(folder)? {
+        files.push(format!("{folder}/{}", entry.at(folder)?.file_name().display()));
+    }
+    files.retain(|file| file.starts_with(start) && file.ends_with(end));
+    files.sort();
+    Ok(files)
+}
+
+/// Links a program. Each `link_line` value is `<kind>,<file or option>`, in link order.
+pub fn link(sandbox: &Sandbox) -> Result<()> {
+    let request = sandbox.request;
+    let mut line = link_objects(sandbox)?;
+    for (index, (kind, value)) in request.pairs("link_line").enumerate() {
+        let file = || link_numbered(sandbox, &format!("libraries/{index}"), [value].into_iter());
+        line.extend(match kind {
+            "option" => words![value],
+            "whole" => {
+                [words!["-Wl,--whole-archive"], file()?, words!["-Wl,--no-whole-archive"]].concat()
+            }
+            "pattern" => link_numbered(
+                sandbox,
+                &format!("libraries/{index}"),
+                matching(value)?.iter().map(String::as_str),
+            )?,
+            _ => file()?,
+        });
+    }
+    // The line can outgrow the system's limit on arguments.
+    let quoted = line.iter().map(|word| word.replace('\\', "\\\\").replace('"', "\\\""));
+    let response: String =
+        quoted.flat_map(|word| ["\"".to_owned(), word, "\"\n".to_owned()]).collect();
+    sandbox.write(&tmp("line"), response)?;
+    let start =
+        words![format!("{GCC_ROOT}/bin/gcc"), "-o", tmp("program"), format!("@{}", tmp("line"))];
+    let command = [&start[..3], &link_flags(GCC_ROOT), &start[3..], &system_libraries()];
+    sandbox.run(&command.concat())
+}

@@ -1,0 +1,83 @@
+//! The step runner: runs one action, the same way under Bazel and under Ninja.
+//!
+//! It uses the standard library only, because its bytes are part of every cache key.
+
+mod clang;
+mod diagnostics;
+mod dryrun;
+mod error;
+pub mod flags;
+mod hip;
+pub mod host;
+pub mod includes;
+mod nvcc;
+mod pack;
+mod pch;
+mod ptxas;
+mod rdc;
+pub mod request;
+mod sandbox;
+mod scan;
+
+use std::process::ExitCode;
+
+use error::{Result, fail};
+use request::Request;
+use sandbox::Sandbox;
+
+/// Runs the action that the process's arguments describe.
+#[must_use]
+pub fn main() -> ExitCode {
+    match Request::from_args(std::env::args().skip(1)).and_then(|request| run(&request)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{}", error.to_string().trim_end());
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(request: &Request) -> Result<()> {
+    let stage: fn(&Sandbox) -> Result<()> = match request.one("stage")? {
+        "scan" => scan::source,
+        "scan_pch" => scan::project_header,
+        "nvcc_preprocess" => nvcc::preprocess,
+        "nvcc_cudafe" => nvcc::cudafe,
+        "nvcc_cicc" => nvcc::cicc,
+        "nvcc_ptxas" => nvcc::ptxas,
+        "nvcc_fatbinary" => nvcc::fatbinary,
+        "nvcc_host" => nvcc::host,
+        "nvlink" => nvcc::device_link,
+        "nvlink_stub" => nvcc::link_stub,
+        "clang_prelude" => pch::prelude,
+        "clang_pch" => pch::project_header,
+        "clang_device" => clang::device,
+        "clang_ptxas" => ptxas::assemble,
+        "clang_fatbinary" => ptxas::fatbinary,
+        "clang_host" => clang::host,
+        "hip_bundle" => hip::bundle,
+        "hip_link" => hip::device_link,
+        "hip_link_stub" => hip::link_stub,
+        "hip_bitcode" => hip::bitcode,
+        "cc_compile" => host::compile,
+        "archive" => host::archive,
+        "link" => host::link,
+        other => return fail!("unknown stage `{other}`"),
+    };
+    let sandbox = Sandbox::new(request)?;
+    stage(&sandbox)?;
+    sandbox.publish()
+}
+
+/// FNV-1a: unlike the standard library's hasher, it is the same in every Rust release.
+fn stable_hash(text: &str) -> u64 {
+    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+    })
+}
+
+/// Builds a command line from anything that displays as one word.
+macro_rules! words {
+    ($($word:expr),* $(,)?) => { vec![$($word.to_string()),*] };
+}
+use words;

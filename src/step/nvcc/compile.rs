@@ -1,0 +1,135 @@
+//! From one source to one object.
+
+use super::driver::{Driver, Jobs, UNIT, cubin_name};
+use crate::step::{
+    dryrun::Job,
+    error::Result,
+    flags::{self, Side},
+    host,
+    pack::Pack,
+    ptxas::with_relative_paths,
+    sandbox::{Sandbox, tmp},
+    scan::portable,
+};
+
+/// The jobs for the target's whole arch list, which every pass sees in `__CUDA_ARCH_LIST__`.
+fn all_arch_jobs(sandbox: &Sandbox, side: Side, pack: &Pack) -> Result<Jobs> {
+    let mut driver = Driver::compile(sandbox, side, Some(pack))?;
+    for arch in sandbox.request.all("virtual_archs") {
+        driver.gencode(arch, arch);
+    }
+    driver.jobs()
+}
+
+fn run_preprocessor(sandbox: &Sandbox, jobs: &Jobs, pack: &Pack, output: &str) -> Result<()> {
+    let mut job = jobs.find("preprocessor", |job| job.value("-o") == Some(output))?;
+    for word in job.0.iter_mut().filter(|word| *word == UNIT) {
+        *word = pack.source_argument();
+    }
+    sandbox.run(&job.0)
+}
+
+/// Tells a front end the source's name and its module id, which goes into the names of internal
+/// symbols. nvcc derives the id from the absolute path, and in a pass that all others wait for.
+fn identify(sandbox: &Sandbox, job: &mut Job, source: &str) -> Result<()> {
+    let id = sandbox.request.unit_id(source)?;
+    let base_name = source.rsplit('/').next().unwrap_or(source);
+    let name = base_name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    sandbox
+        .write(&tmp("module_id"), format!("_{}_{}_{name}_{}", &id[..8], name.len(), &id[8..]))?;
+    job.0.retain(|word| word != "--gen_module_id_file");
+    job.set("--module_id_file_name", &tmp("module_id"));
+    job.set("--orig_src_file_name", source);
+    job.set("--orig_src_path_name", source);
+    Ok(())
+}
+
+pub fn preprocess(sandbox: &Sandbox) -> Result<()> {
+    let pack = Pack::unpack(sandbox, "sources")?;
+    let output = tmp(&format!("{}.cpp1.ii", sandbox.request.one("virtual_arch")?));
+    run_preprocessor(sandbox, &all_arch_jobs(sandbox, Side::Device, &pack)?, &pack, &output)?;
+    sandbox.keep(&output, "preprocessed")
+}
+
+/// Preprocesses the host side and turns it into plain C++.
+pub fn cudafe(sandbox: &Sandbox) -> Result<()> {
+    let pack = Pack::unpack(sandbox, "sources")?;
+    let jobs = all_arch_jobs(sandbox, Side::Host, &pack)?;
+    run_preprocessor(sandbox, &jobs, &pack, &tmp("unit.cpp4.ii"))?;
+    let mut job = jobs.of("cudafe++")?;
+    identify(sandbox, &mut job, &pack.source)?;
+    sandbox.run(&job.0)?;
+    sandbox.keep(&tmp("host.cpp"), "host_source")
+}
+
+pub fn cicc(sandbox: &Sandbox) -> Result<()> {
+    let request = sandbox.request;
+    let arch = request.one("virtual_arch")?;
+    let mut driver = Driver::compile(sandbox, Side::Device, None)?;
+    driver.gencode(arch, arch);
+    if request.output("ltoir").is_some() {
+        driver.gencode(arch, &arch.replace("compute_", "lto_"));
+    }
+    let mut job = driver.jobs()?.of("cicc")?;
+    sandbox.link_input("preprocessed", &format!("{arch}.cpp1.ii"))?;
+    identify(sandbox, &mut job, &portable(request.one("src_name")?))?;
+    sandbox.run(&job.0)?;
+    let ptx = sandbox.read(&tmp(&format!("{arch}.ptx")))?;
+    sandbox.write(&tmp("ptx"), with_relative_paths(&ptx))?;
+    if request.output("ltoir").is_some() {
+        sandbox.keep(&tmp(&format!("{arch}.ltoir")), "ltoir")?;
+    }
+    sandbox.keep(&tmp(&format!("{arch}.stub.c")), "stub")
+}
+
+pub fn ptxas(sandbox: &Sandbox) -> Result<()> {
+    let request = sandbox.request;
+    let (virtual_arch, real_arch) = (request.one("virtual_arch")?, request.one("real_arch")?);
+    let mut driver = Driver::compile(sandbox, Side::Device, None)?;
+    driver.gencode(virtual_arch, real_arch).forward("-Xptxas", flags::ptxas_options(request));
+    sandbox.link_input("ptx", &format!("{virtual_arch}.ptx"))?;
+    sandbox.run(&driver.jobs()?.of("ptxas")?.0)?;
+    sandbox.keep(&tmp(&cubin_name(virtual_arch, real_arch)), "cubin")
+}
+
+pub fn fatbinary(sandbox: &Sandbox) -> Result<()> {
+    let request = sandbox.request;
+    let mut driver = Driver::compile(sandbox, Side::Device, None)?;
+    for (virtual_arch, code) in request.pairs("codes") {
+        driver.gencode(virtual_arch, code);
+    }
+    // The fatbin records ptxas's options for the driver's just-in-time compiler.
+    driver.forward("-Xptxas", flags::ptxas_options(request));
+    driver.forward("-Xfatbin", flags::fatbinary_options(request));
+    for role in ["ptx", "ltoir"] {
+        for input in request.inputs(role) {
+            sandbox.link(input.path, &tmp(&format!("{}.{role}", input.virtual_arch)))?;
+        }
+    }
+    for cubin in request.inputs("cubin") {
+        sandbox.link(cubin.path, &tmp(&cubin_name(cubin.virtual_arch, cubin.real_arch)))?;
+    }
+    let jobs = driver.jobs()?;
+    jobs.checks("ptxas").try_for_each(|job| sandbox.run(&job.0))?;
+    let mut job = jobs.of("fatbinary")?;
+    let source = portable(request.one("src_name")?);
+    for word in job.0.iter_mut().filter(|word| word.strip_prefix("--ident=") == Some(UNIT)) {
+        *word = format!("--ident={source}");
+    }
+    sandbox.run(&job.0)?;
+    sandbox.keep(&tmp("unit.fatbin"), "fatbin")?;
+    sandbox.keep(&tmp("unit.fatbin.c"), "fatbin_source")
+}
+
+pub fn host(sandbox: &Sandbox) -> Result<()> {
+    let request = sandbox.request;
+    let pack = Pack::unpack(sandbox, "sources")?;
+    let mut job = all_arch_jobs(sandbox, Side::Host, &pack)?.host_compile()?;
+    sandbox.link_input("host_source", "host.cpp")?;
+    sandbox.link_input("fatbin_source", "unit.fatbin.c")?;
+    for stub in request.inputs("stub") {
+        sandbox.link(stub.path, &tmp(&format!("{}.stub.c", stub.virtual_arch)))?;
+    }
+    job.0.push(format!("-frandom-seed={}", request.unit_id(&pack.source)?));
+    host::compile_object(sandbox, job.0)
+}

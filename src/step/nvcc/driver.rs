@@ -1,0 +1,237 @@
+//! Asks nvcc which commands it would run, and gives their files names that do not vary.
+
+use crate::step::{
+    dryrun::{self, Job},
+    error::{Result, fail},
+    flags::{self, Side},
+    host,
+    pack::Pack,
+    request::Request,
+    sandbox::{SDK, Sandbox, TMP, tmp},
+    words,
+};
+
+/// The source that nvcc is asked about; jobs that read it get the real one.
+pub const UNIT: &str = "unit.cu";
+/// The name of a word that nvcc is not shown, with its index.
+const HIDDEN: &str = "-DGPU_HIDDEN_WORD_";
+
+/// An nvcc command line under construction.
+pub struct Driver<'a> {
+    sandbox: &'a Sandbox<'a>,
+    args: Vec<String>,
+    /// Words that nvcc would split at commas and spaces or print without their quoting.
+    hidden: Vec<String>,
+}
+
+impl<'a> Driver<'a> {
+    pub fn new(sandbox: &'a Sandbox<'a>) -> Self {
+        let mut args = words![format!("{SDK}/cuda/bin/nvcc"), "-ccbin", host::GXX];
+        args.extend(words!["--dryrun", "--keep", "--keep-dir", TMP, "-Wno-deprecated-gpu-targets"]);
+        let mut driver = Self { sandbox, args, hidden: Vec::new() };
+        driver.forward("-Xcompiler", host::compile_flags(host::GCC_ROOT));
+        if flags::has_device_debug(sandbox.request) {
+            driver.add(["-G"]);
+        } else if sandbox.request.has_feature("gpu_line_info") {
+            driver.add(["-lineinfo"]);
+        }
+        driver
+    }
+
+    /// A compile of [`UNIT`] with the target's options.
+    pub fn compile(sandbox: &'a Sandbox<'a>, side: Side, pack: Option<&Pack>) -> Result<Self> {
+        let request = sandbox.request;
+        let mut driver = Self::new(sandbox);
+        driver.add(["-c", UNIT, "--expt-extended-lambda", "--expt-relaxed-constexpr"]);
+        driver.add(feature_options(request));
+        driver.forward("-Xcompiler", host::mode_flags(request.one("mode")?));
+        if let Some(pack) = pack {
+            driver.forward("-Xcompiler", pack.preprocessor_options());
+            if let Some(header) = &pack.forced_header {
+                driver.add_with_hidden_value("-include", header);
+            }
+        }
+        // nvcc names its headers with -I. As system headers they come after the user's and do
+        // not trip the user's warning options.
+        driver.forward("-Xcompiler", [format!("-isystem{SDK}/cuda/include")]);
+        driver.add_user_options(side);
+        Ok(driver)
+    }
+
+    fn add_user_options(&mut self, side: Side) {
+        let request = self.sandbox.request;
+        let mut standard = None;
+        for fact in ["cxxopts", "host_copts", "copts"] {
+            let mut options = flags::options(request, fact, side).into_iter();
+            while let Some(option) = options.next() {
+                let is_preprocessor =
+                    ["-D", "-U", "-I"].iter().any(|name| option.starts_with(name));
+                if let Some(name) = option.strip_prefix("-std=").or(option.strip_prefix("--std=")) {
+                    standard = Some(name.to_owned());
+                } else if option == "-include" {
+                    self.add_with_hidden_value("-include", &options.next().unwrap_or_default());
+                } else if is_preprocessor && option.len() == 2 {
+                    self.forward("-Xcompiler", [option + &options.next().unwrap_or_default()]);
+                } else if is_preprocessor || fact != "copts" {
+                    self.forward("-Xcompiler", [option]);
+                } else {
+                    let takes_any_word = option.starts_with("-X") && !option.contains('=');
+                    self.add([option]);
+                    self.add(takes_any_word.then(|| options.next()).flatten());
+                }
+            }
+        }
+        // nvcc's own front end must know the standard too, and knows no GNU dialects.
+        if let Some(standard) = standard {
+            let year = standard.replace("gnu++", "c++").replace("1z", "17").replace("2a", "20");
+            self.add([format!("-std={year}")]);
+            self.forward("-Xcompiler", (year != standard).then(|| format!("-std={standard}")));
+        }
+    }
+
+    pub fn add(&mut self, args: impl IntoIterator<Item = impl Into<String>>) -> &mut Self {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    fn hide(&mut self, word: &str) -> String {
+        self.hidden.push(word.to_owned());
+        format!("{HIDDEN}{}", self.hidden.len() - 1)
+    }
+
+    fn add_with_hidden_value(&mut self, option: &str, value: &str) {
+        let value = self.hide(value);
+        self.add([format!("{option}={value}")]);
+    }
+
+    /// Passes each word, intact, to the tool that `option` stands for.
+    pub fn forward(&mut self, option: &str, words: impl IntoIterator<Item = String>) -> &mut Self {
+        for word in words {
+            let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_=+./:".contains(c);
+            // nvcc tries the host compiler's options on a test file, away from the user's files.
+            let names_file = option == "-Xcompiler" && !word.starts_with('-');
+            if word.chars().all(is_plain) && !names_file && !word.starts_with("-i") {
+                self.add([format!("{option}={word}")]);
+            } else {
+                self.add_with_hidden_value(option, &word);
+            }
+        }
+        self
+    }
+
+    pub fn gencode(&mut self, virtual_arch: &str, code: &str) -> &mut Self {
+        self.add([format!("-gencode=arch={virtual_arch},code={code}")])
+    }
+
+    pub fn jobs(&self) -> Result<Jobs> {
+        let mut jobs = dryrun::nvcc_jobs(&self.sandbox.capture(&self.args)?);
+        let renames = stable_names(&jobs);
+        for job in &mut jobs {
+            job.0[0] = match job.tool() {
+                "g++" => host::GXX.to_owned(),
+                "cicc" => format!("{SDK}/cuda/nvvm/bin/cicc"),
+                tool => format!("{SDK}/cuda/bin/{tool}"),
+            };
+            for word in &mut job.0[1..] {
+                let hidden =
+                    word.strip_prefix(HIDDEN).and_then(|index| index.parse::<usize>().ok());
+                if let Some(original) = hidden.and_then(|index| self.hidden.get(index)) {
+                    word.clone_from(original);
+                    continue;
+                }
+                *word = word.replace("/bin/../", "/").replace("/bin/..", "");
+                if let Some((old, new)) = renames.iter().find(|(old, _)| word.ends_with(old)) {
+                    *word = format!("{}{new}", &word[..word.len() - old.len()]);
+                }
+            }
+        }
+        Ok(Jobs(jobs))
+    }
+}
+
+fn feature_options(request: &Request) -> Vec<String> {
+    let mut options = Vec::new();
+    let flush = request.has_feature("gpu_flush_denormals");
+    if request.has_feature("gpu_fast_math") {
+        options.extend(words!["--use_fast_math"]);
+    } else if request.has_feature("gpu_approx_transcendentals") {
+        // nvcc has this only as a part of fast maths, so switch the other parts off.
+        options.extend(words![
+            "--use_fast_math",
+            "--prec-div=true",
+            "--prec-sqrt=true",
+            format!("--ftz={flush}")
+        ]);
+    } else if flush {
+        options.extend(words!["--ftz=true"]);
+    }
+    options.extend(request.has_feature("rdc").then(|| "-rdc=true".to_owned()));
+    options
+}
+
+/// The name of the cubin for `real_arch`. nvcc adds the `f` of a family's PTX by itself.
+pub fn cubin_name(virtual_arch: &str, real_arch: &str) -> String {
+    format!("{virtual_arch}.{}.cubin", real_arch.trim_end_matches('f'))
+}
+
+/// nvcc's names depend on the whole arch list. Pairs each with one that depends on its own arch.
+fn stable_names(jobs: &[Job]) -> Vec<(String, String)> {
+    let mut names: Vec<(String, String)> = Vec::new();
+    for job in jobs {
+        let output = job.value("-o").map(str::to_owned);
+        let with_suffix = |suffix| job.0.iter().find(|word| word.ends_with(suffix)).cloned();
+        let arch = job.value("-arch").or(job.value("--arch")).unwrap_or_default();
+        let found = match job.tool() {
+            "cicc" => [".cpp1.ii", ".ptx", ".ltoir", ".stub.c"]
+                .map(|suffix| (with_suffix(suffix), format!("{arch}{suffix}")))
+                .to_vec(),
+            "cudafe++" => vec![(with_suffix(".cudafe1.cpp"), "host.cpp".to_owned())],
+            "ptxas" => {
+                let ptx = names.iter().find(|(old, _)| job.has(old)).map(|(_, new)| new.as_str());
+                let virtual_arch = ptx.unwrap_or_default().trim_end_matches(".ptx");
+                vec![(
+                    output,
+                    cubin_name(virtual_arch.rsplit('/').next().unwrap_or_default(), arch),
+                )]
+            }
+            "nvlink" => vec![(output, cubin_name("", arch))],
+            _ => Vec::new(),
+        };
+        names.extend(found.into_iter().filter_map(|(old, new)| Some((old?, tmp(&new)))));
+    }
+    // The host side includes one arch's stub by its base name.
+    let base_name = |path: &str| path.rsplit('/').next().unwrap_or(path).to_owned();
+    let stubs = names.iter().filter(|(old, _)| old.ends_with(".stub.c"));
+    let stubs: Vec<_> = stubs.map(|(old, new)| (base_name(old), base_name(new))).collect();
+    names.extend(stubs);
+    names
+}
+
+/// The commands of one dry run.
+pub struct Jobs(pub Vec<Job>);
+
+impl Jobs {
+    pub fn find(&self, what: &str, matches: impl Fn(&Job) -> bool) -> Result<Job> {
+        match self.0.iter().find(|job| matches(job)) {
+            Some(job) => Ok(job.clone()),
+            None => {
+                fail!("with these `copts` nvcc runs no {what}; remove options that choose a phase")
+            }
+        }
+    }
+
+    pub fn of(&self, tool: &str) -> Result<Job> {
+        self.find(tool, |job| job.tool() == tool)
+    }
+
+    pub fn host_compile(&self) -> Result<Job> {
+        let mut job = self.find("host compile", |job| job.tool() == "g++" && job.has("-c"))?;
+        job.remove("-o");
+        Ok(job)
+    }
+
+    /// The jobs of `tool` that only check their input: nvcc runs them for archs with no cubin.
+    pub fn checks<'a>(&'a self, tool: &'a str) -> impl Iterator<Item = &'a Job> {
+        self.0.iter().filter(move |job| job.tool() == tool && !job.has("-o"))
+    }
+}

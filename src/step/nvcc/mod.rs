@@ -1,0 +1,8 @@
+//! The stages of nvcc's pipeline. Each runs its own part of what `nvcc --dryrun` lists.
+
+mod compile;
+mod driver;
+mod link;
+
+pub use compile::{cicc, cudafe, fatbinary, host, preprocess, ptxas};
+pub use link::{device_link, link_stub};

@@ -1,0 +1,178 @@
+//! The private folder in which an action's tools run.
+//!
+//! Sources, SDKs and intermediates have the same relative paths in it on every machine and under
+//! both engines, so no tool can write a path of the machine into its output.
+
+use std::{
+    cell::RefCell,
+    fs::{self, File},
+    io::{ErrorKind, Write},
+    os::unix::{fs::symlink, process::CommandExt},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    time::{Duration, SystemTime},
+};
+
+use super::{
+    diagnostics,
+    error::{At, Error, Result, fail},
+    request::Request,
+};
+
+/// Holds a link to each SDK.
+pub const SDK: &str = "_gpu_sdk";
+/// Holds intermediates. An output is left here under the name of its role.
+pub const TMP: &str = "_gpu_tmp";
+/// What the compilers take for their working folder: they trust `PWD` if it leads there.
+pub const CWD: &str = "/proc/self/cwd";
+
+pub fn tmp(name: &str) -> String {
+    format!("{TMP}/{name}")
+}
+
+pub struct Sandbox<'a> {
+    pub request: &'a Request,
+    root: PathBuf,
+    /// What the tools printed although they succeeded.
+    warnings: RefCell<Vec<String>>,
+}
+
+impl<'a> Sandbox<'a> {
+    /// Makes the folder beside the first output, the one place that every engine lets us write.
+    pub fn new(request: &'a Request) -> Result<Self> {
+        let Some((_, first_output)) = request.pairs("out").next() else {
+            return fail!("the action has no output");
+        };
+        let root = std::path::absolute(format!("{first_output}.tmp")).at(first_output)?;
+        match fs::remove_dir_all(&root) {
+            Err(error) if error.kind() != ErrorKind::NotFound => return Err(error).at(root),
+            _ => fs::create_dir_all(root.join(TMP)).at(&root)?,
+        }
+        let sandbox = Self { request, root, warnings: RefCell::default() };
+        for (name, path) in request.pairs("sdk") {
+            sandbox.link(path, &format!("{SDK}/{name}"))?;
+        }
+        for log in request.inputs("log") {
+            let text = fs::read_to_string(log.path).at(log.path)?;
+            sandbox.warnings.borrow_mut().push(text);
+        }
+        Ok(sandbox)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
+    /// The path of `name`, with its folder made.
+    pub fn place(&self, name: &str) -> Result<PathBuf> {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap_or(&self.root)).at(&path)?;
+        Ok(path)
+    }
+
+    /// Makes a file of the engine's visible as `name`.
+    pub fn link(&self, file: &str, name: &str) -> Result<()> {
+        let target = std::path::absolute(file).at(file)?;
+        match symlink(target, self.place(name)?) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            result => result.at(name),
+        }
+    }
+
+    /// Makes the input of `role` visible as the intermediate `name`, and returns that path.
+    pub fn link_input(&self, role: &str, name: &str) -> Result<String> {
+        self.link(self.request.input(role)?, &tmp(name))?;
+        Ok(tmp(name))
+    }
+
+    pub fn read(&self, name: &str) -> Result<Vec<u8>> {
+        fs::read(self.path(name)).at(name)
+    }
+
+    pub fn read_text(&self, name: &str) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.read(name)?).into_owned())
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<()> {
+        fs::write(self.place(name)?, content).at(name)
+    }
+
+    /// Writes a source with a fixed date, which keeps `__TIMESTAMP__` fixed. Dates differ between
+    /// files because GCC's `#pragma once` takes two with equal date and content for one.
+    pub fn write_dated(&self, name: &str, content: &[u8]) -> Result<()> {
+        let date = Duration::from_secs(1 + super::stable_hash(name) % 1_000_000_000);
+        let mut file = File::create(self.place(name)?).at(name)?;
+        file.write_all(content).at(name)?;
+        file.set_modified(SystemTime::UNIX_EPOCH + date).at(name)
+    }
+
+    /// Declares that the file `name` is the output of `role`.
+    pub fn keep(&self, name: &str, role: &str) -> Result<()> {
+        fs::rename(self.path(name), self.path(&tmp(role))).at(name)
+    }
+
+    /// Runs a tool; what it prints is passed on as warnings.
+    pub fn run(&self, command: &[String]) -> Result<()> {
+        let output = self.capture(command)?;
+        self.warnings.borrow_mut().push(diagnostics::tidy(&output));
+        Ok(())
+    }
+
+    /// Runs a tool and returns what it prints.
+    pub fn capture(&self, command: &[String]) -> Result<String> {
+        let Some((program, args)) = command.split_first() else {
+            return fail!("a compiler driver printed an empty command");
+        };
+        // The tools find their own parts from the name they were started with, which must be
+        // relative. Rust leaves it unspecified what a relative program is relative to.
+        let output = Command::new(self.path(program))
+            .arg0(program)
+            .args(args)
+            .current_dir(&self.root)
+            .env_clear()
+            .env("PATH", format!("{SDK}/gcc/bin:{SDK}/cuda/bin:{TMP}"))
+            .env("LD_LIBRARY_PATH", format!("{SDK}/gcc/lib"))
+            .env("NVVMIR_LIBRARY_DIR", format!("{SDK}/cuda/nvvm/libdevice"))
+            .envs([("PWD", CWD), ("TMPDIR", TMP), ("LC_ALL", "C"), ("TZ", "UTC0")])
+            .env("SOURCE_DATE_EPOCH", "0")
+            .stdin(Stdio::null())
+            .output()
+            .at(program)?;
+        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        match output.status.code() {
+            Some(0) => Ok(text),
+            Some(_) => Err(Error::Rejected(diagnostics::explain(self.request, &text))),
+            None => fail!("{program} ended with {}\n{text}", output.status),
+        }
+    }
+
+    /// Moves the outputs into place. An unchanged one keeps its date, which ends Ninja's rebuild.
+    pub fn publish(self) -> Result<()> {
+        let warnings = diagnostics::distinct(&self.warnings.borrow());
+        // Every pass over a source repeats its warnings. The last stage prints them, once.
+        if self.request.output("log").is_some() {
+            self.write(&tmp("log"), warnings)?;
+        } else {
+            eprint!("{warnings}");
+        }
+        for (role, path) in self.request.pairs("out") {
+            let made = self.path(&tmp(role));
+            if !same_content(&made, Path::new(path)) {
+                fs::rename(&made, path).at(path)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Sandbox<'_> {
+    fn drop(&mut self) {
+        // A folder that stays behind is removed by the next run of this action.
+        let _ = fs::remove_dir_all(&self.root);
+    }
+}
+
+fn same_content(a: &Path, b: &Path) -> bool {
+    let size = |path| fs::metadata(path).map(|metadata| metadata.len()).ok();
+    size(a) == size(b) && matches!((fs::read(a), fs::read(b)), (Ok(a), Ok(b)) if a == b)
+}

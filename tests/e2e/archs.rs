@@ -1,0 +1,88 @@
+//! Each target gets exactly the archs that it lists.
+
+use crate::support::{Project, device_code, holds};
+
+both_engines!(
+    cuda_lists_give_exactly_their_images,
+    the_flag_serves_targets_without_archs,
+    hip_lists_give_exactly_their_code_objects
+);
+
+const KERNEL: (&str, &str) = ("k.cu", "__attribute__((global)) void k(int* p) { *p = 1; }");
+
+fn cuda_lists_give_exactly_their_images(project: &Project) {
+    let cases: [(&str, &[&str]); 4] = [
+        ("sm_80,sm_86", &["sm_80.cubin", "sm_86.cubin"]),
+        ("compute_80", &["sm_80.ptx"]),
+        ("sm_90a", &["sm_90a.cubin"]),
+        (
+            "compute_80:sm_89,compute_80; compute_100f:sm_100f,compute_100f",
+            &["sm_100.cubin", "sm_100.ptx", "sm_80.ptx", "sm_89.cubin"],
+        ),
+    ];
+    let lists = cases.map(|(list, _)| list);
+    let rules = format!(
+        r#"[cuda_library(name = compiler + str(index), srcs = ["k.cu"], archs = [list], compiler = compiler) for index, list in enumerate({lists:?}) for compiler in ["nvcc", "clang"]]"#
+    );
+    project.package("lists", &rules, &[KERNEL]).build(&["//lists:all"]).ok();
+    for compiler in ["nvcc", "clang"] {
+        for (index, (list, images)) in cases.iter().enumerate() {
+            assert_eq!(
+                device_code::cuda_images(
+                    &project.bin(&format!("lists/lib{compiler}{index}.a")),
+                    "12.9"
+                ),
+                *images,
+                "{compiler} {list}"
+            );
+        }
+        let intermediate =
+            |name| project.bin(&format!("lists/_objs/{compiler}0/k.cu.{name}")).exists();
+        assert!(intermediate("compute_80.sm_86.cubin") && !intermediate("compute_86.ptx"));
+        assert!(
+            project
+                .read_text(&format!("lists/_objs/{compiler}3/k.cu.compute_100f.ptx"))
+                .contains(".target sm_100f")
+        );
+    }
+}
+
+fn the_flag_serves_targets_without_archs(project: &Project) {
+    let rules = r#"cuda_library(name = "flag", srcs = ["k.cu"])
+        cuda_library(name = "own", srcs = ["k.cu"], archs = ["sm_80"], compiler = "nvcc")"#;
+    project
+        .package("flagged", rules, &[KERNEL])
+        .build(&["--cuda-archs=sm_89", "--cuda-compiler=clang", "//flagged:all"])
+        .ok();
+    for (target, arch, compiler) in [("flag", "89", "LLVM NVPTX"), ("own", "80", "NVIDIA NVVM")] {
+        assert_eq!(
+            device_code::cuda_images(&project.bin(&format!("flagged/lib{target}.a")), "12.9"),
+            [format!("sm_{arch}.cubin")]
+        );
+        assert!(
+            project
+                .read_text(&format!("flagged/_objs/{target}/k.cu.compute_{arch}.ptx"))
+                .contains(compiler)
+        );
+    }
+}
+
+fn hip_lists_give_exactly_their_code_objects(project: &Project) {
+    let rules = r#"hip_device_code(name = "ids", srcs = ["k.cu"], archs = ["gfx90a:xnack+,gfx90a:xnack-", "gfx11-generic"], format = "fatbin")
+        hip_device_code(name = "wave32", srcs = ["k.cu"], archs = ["gfx1100"])
+        hip_device_code(name = "wave64", srcs = ["k.cu"], archs = ["gfx1100"], features = ["gpu_wave64"])"#;
+    project.package("ids", rules, &[KERNEL]).build(&["//ids:all"]).ok();
+    let code_objects = device_code::code_objects(&project.read("ids/ids/k.cu.fatbin"));
+    assert_eq!(
+        Vec::from_iter(code_objects.keys()),
+        ["gfx11-generic", "gfx90a:xnack+", "gfx90a:xnack-"]
+    );
+    assert!(code_objects.iter().all(|(arch, code)| holds(code, &format!("amdhsa--{arch}"))));
+    // The metadata is MessagePack, in which a small number is one byte.
+    for (target, size) in [("wave32", 32u8), ("wave64", 64)] {
+        assert!(holds(
+            &project.read(&format!("ids/{target}/k.cu.gfx1100.hsaco")),
+            &format!(".wavefront_size{}", size as char)
+        ));
+    }
+}

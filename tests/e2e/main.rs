@@ -1,0 +1,19 @@
+//! Runs the real `gpubuild`, Bazel and compilers on small workspaces.
+
+#[macro_use]
+mod support;
+
+mod archs;
+mod build_files;
+mod errors;
+mod examples;
+mod hermetic;
+mod incremental;
+mod instrumentation;
+mod launch;
+mod lint;
+mod options;
+mod oracle;
+mod rdc;
+mod remote;
+mod reproducible;

@@ -1,0 +1,192 @@
+//! Modes, features and options reach the stages that they are for.
+
+use crate::support::{Project, assert_has, device_code, holds, run};
+
+both_engines!(
+    modes_and_debug_features_set_every_stage,
+    maths_features_change_the_instructions,
+    assembler_options_and_compression_apply,
+    cxxopts_reach_gpu_sources,
+    a_projects_header_is_included_first,
+);
+
+const KERNEL: &str = "#ifdef __HIP__\n#include <hip/hip_runtime.h>\n#endif\n\
+    __global__ void k(float* p) { __shared__ float s[9]; s[threadIdx.x] = p[1]; __syncthreads(); p[0] = sinf(s[2]) / p[2] + sqrtf(p[3]); }";
+
+/// Rules named `<compiler>_<case>` for each case's attributes.
+fn for_each_compiler(cases: &str) -> String {
+    format!(
+        r#"CASES = {cases}
+        [cuda_library(name = compiler + "_" + name, srcs = ["k.cu"], archs = ["sm_80"], compiler = compiler, **case) for name, case in CASES.items() for compiler in ["nvcc", "clang"]]
+        [hip_library(name = "hip_" + name, srcs = ["k.cu"], archs = ["gfx942"], **case) for name, case in CASES.items()]"#
+    )
+}
+
+fn device_file(project: &Project, package: &str, target: &str) -> Vec<u8> {
+    let file = if target.starts_with("hip") { "gfx942.hsaco" } else { "compute_80.sm_80.cubin" };
+    project.read(&format!("{package}/_objs/{target}/k.cu.{file}"))
+}
+
+fn ptx(project: &Project, package: &str, target: &str) -> String {
+    project.read_text(&format!("{package}/_objs/{target}/k.cu.compute_80.ptx"))
+}
+
+fn modes_and_debug_features_set_every_stage(project: &Project) {
+    let cases = r#"{"plain": {}, "lines": {"features": ["gpu_line_info"]}, "debug": {"features": ["cuda_device_debug"]}}"#;
+    let source = format!(
+        "{KERNEL}\n#ifdef __OPTIMIZE__\nint optimized;\n#endif\n#ifdef NDEBUG\nint ndebug;\n#endif"
+    );
+    project.package("modes", &for_each_compiler(cases), &[("k.cu", &source)]);
+    for mode in ["opt", "dbg", "fastbuild"] {
+        let targets: &[&str] = if mode == "opt" {
+            &["//modes:all"]
+        } else {
+            &["//modes:nvcc_plain", "//modes:clang_plain", "//modes:hip_plain"]
+        };
+        project.build(&[&["-c", mode], targets].concat()).ok();
+        for compiler in ["nvcc", "clang", "hip"] {
+            let object = project.read(&format!("modes/_objs/{compiler}_plain/k.cu.o"));
+            let symbols = device_code::defined_symbols(&object);
+            assert_eq!(
+                (symbols.contains("optimized"), symbols.contains("ndebug")),
+                (mode == "opt", mode == "opt"),
+                "{compiler} {mode}"
+            );
+            assert_eq!(holds(&object, ".debug_info"), mode == "dbg", "{compiler} {mode}");
+            // Whether it has line tables, and whether it has variables' locations too.
+            let debug_info = |case: &str| {
+                let code = device_file(project, "modes", &format!("{compiler}_{case}"));
+                (
+                    holds(&code, ".debug_line"),
+                    holds(&code, if compiler == "hip" { "\0float\0" } else { ".debug_info" }),
+                )
+            };
+            let is_debug = mode == "dbg" && compiler != "nvcc";
+            assert_eq!(debug_info("plain"), (is_debug, is_debug), "{compiler} {mode}");
+            if mode == "opt" {
+                assert_eq!(
+                    [debug_info("lines"), debug_info("debug")],
+                    [(true, false), (true, true)],
+                    "{compiler}"
+                );
+            }
+        }
+    }
+}
+
+fn maths_features_change_the_instructions(project: &Project) {
+    let cases = r#"{name: {"features": ["gpu_" + name]} for name in ["none", "fast_math", "flush_denormals", "approx_transcendentals", "short_pointers"]} | {"bound": {"max_threads_per_block": 96}}"#;
+    project
+        .package("maths", &for_each_compiler(cases), &[("k.cu", KERNEL)])
+        .build(&["//maths:all"])
+        .ok();
+    for compiler in ["nvcc", "clang"] {
+        let uses = |case: &str| {
+            let ptx = ptx(project, "maths", &format!("{compiler}_{case}"));
+            [
+                ptx.contains("sin.approx"),
+                ptx.contains("add.ftz") || ptx.contains("add.rn.ftz"),
+                ptx.contains("div.approx"),
+            ]
+        };
+        assert_eq!(uses("none"), [false, false, false], "{compiler}");
+        assert_eq!(uses("fast_math"), [true, true, true], "{compiler}");
+        assert_eq!(uses("flush_denormals"), [false, true, false], "{compiler}");
+        assert_eq!(uses("approx_transcendentals"), [true, false, false], "{compiler}");
+        let elf = run(device_code::cuobjdump("12.9")
+            .arg("-elf")
+            .arg(project.bin(&format!("maths/lib{compiler}_bound.a"))))
+        .stdout();
+        assert_has(&elf, &["EIATTR_MAX_THREADS", "0x60 0x1 0x1"]);
+    }
+    assert!(
+        ptx(project, "maths", "clang_short_pointers").contains("st.shared.b32 \t[%r")
+            && ptx(project, "maths", "clang_none").contains("st.shared.b32 \t[%rd")
+    );
+    assert!(!ptx(project, "maths", "clang_short_pointers").contains("st.shared.b32 \t[%rd"));
+
+    let code = |case: &str| {
+        device_code::section(
+            &project.bin(&format!("maths/_objs/hip_{case}/k.cu.gfx942.hsaco")),
+            ".text",
+        )
+    };
+    assert!(
+        code("fast_math").len() < code("none").len()
+            && code("approx_transcendentals").len() < code("none").len()
+    );
+    assert_ne!(code("flush_denormals"), code("none"));
+    assert!(holds(&device_file(project, "maths", "hip_bound"), ".max_flat_workgroup_size\x60"));
+}
+
+fn assembler_options_and_compression_apply(project: &Project) {
+    let cases = r#"{"plain": {}, "small": {"features": ["gpu_compress"]}}"#;
+    let with_options = r#"[cuda_library(name = compiler + "_options", srcs = ["k.cu"], archs = ["sm_80"], compiler = compiler,
+        ptxasopts = ["-v", "--maxrregcount=24"], fatbinopts = ["-compress-all"]) for compiler in ["nvcc", "clang"]]"#;
+    let source = format!("{KERNEL}\n__device__ int unique = {};", std::process::id());
+    project.package(
+        "assembler",
+        &format!("{}\n{with_options}", for_each_compiler(cases)),
+        &[("k.cu", &source)],
+    );
+    assert_has(
+        &project.build(&["//assembler:all"]).ok(),
+        &["ptxas info", "Overriding maximum register limit"],
+    );
+    let size =
+        |target: String| project.read(&format!("assembler/_objs/{target}/k.cu.fatbin")).len();
+    for (compiler, case) in [
+        ("nvcc", "small"),
+        ("nvcc", "options"),
+        ("clang", "small"),
+        ("clang", "options"),
+        ("hip", "small"),
+    ] {
+        assert!(
+            size(format!("{compiler}_{case}")) * 4 < size(format!("{compiler}_plain")) * 3,
+            "{compiler} {case}"
+        );
+    }
+}
+
+fn cxxopts_reach_gpu_sources(project: &Project) {
+    let source = "#include <vector>\ntemplate <class T> concept Any = true;\n__attribute__((device)) int f(Any auto x = 0) { return x; }\nstatic_assert(X == 1 && Y == 2);";
+    project.package("cxxopts", &for_each_compiler(r#"{"k": {}}"#), &[("k.cu", source)]);
+    project
+        .build(&[
+            "--cxxopt=-std=c++20",
+            "--cxxopt=-DX=1",
+            "--copt=-DY=2",
+            "--copt=-Wall",
+            "--copt=-Werror",
+            "//cxxopts:all",
+        ])
+        .ok();
+}
+
+fn a_projects_header_is_included_first(project: &Project) {
+    let rules = for_each_compiler(
+        r#"{"k": {"pch": "all.h", "hdrs": ["more.h"], "local_defines": ["VALUE=77"]}}"#,
+    );
+    let source = "#include \"all.h\"\n__attribute__((global)) void k(int* p) { *p = kValue; }";
+    project.package(
+        "pch",
+        &rules,
+        &[
+            ("k.cu", source),
+            ("all.h", "#pragma once\n#include \"more.h\""),
+            ("more.h", "constexpr int kValue = VALUE;"),
+        ],
+    );
+    project.build(&["//pch:all"]).ok();
+    assert!(
+        ["nvcc_k", "clang_k"].iter().all(|target| ptx(project, "pch", target).contains(" 77;"))
+    );
+    project
+        .write("pch/more.h", "constexpr int kValue = VALUE + 1;\n")
+        .write("pch/k.cu", source.split_once('\n').unwrap().1);
+    project.build(&["//pch:all"]).ok();
+    assert!(
+        ["nvcc_k", "clang_k"].iter().all(|target| ptx(project, "pch", target).contains(" 78;"))
+    );
+}
