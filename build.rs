@@ -15,6 +15,7 @@ fn main() {
         .arg(variable("TARGET"))
         .arg("-o")
         .arg(PathBuf::from(variable("OUT_DIR")).join("gpustep"))
+        .env_remove("RUSTC_BOOTSTRAP")
         .status()
         .expect("rustc starts");
     assert!(status.success(), "the step runner does not compile");

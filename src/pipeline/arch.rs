@@ -151,8 +151,16 @@ fn known_archs(vendor: Vendor, names: &str, compiler: Compiler) -> BTreeMap<Stri
 
 impl Archs {
     pub fn of(sdk: &Sdk, compiler: Compiler) -> Self {
+        let mut known = known_archs(sdk.vendor, &sdk.release.archs, compiler);
+        if compiler == Compiler::Clang {
+            for name in sdk.vendor.catalog().clang[&sdk.clang].lacks.split_whitespace() {
+                let lacking = format!("compute_{name}");
+                known.remove(&lacking);
+                known.values_mut().for_each(|arch| arch.made_from.retain(|from| *from != lacking));
+            }
+        }
         Self {
-            known: known_archs(sdk.vendor, &sdk.release.archs, compiler),
+            known,
             shares_compiles: sdk.vendor == Vendor::Cuda,
             default: sdk.vendor.catalog().default_archs.clone(),
         }
@@ -167,7 +175,7 @@ fn explain_unknown(name: &str, sdk: &Sdk, archs: &Archs) -> String {
     });
     let has_it: Vec<&str> = has_it.map(|(version, _)| version.as_str()).collect();
     if has_it.contains(&version.as_str()) {
-        format!("{name} needs nvcc. Change `archs` or set `compiler = \"nvcc\"`.")
+        format!("clang {} cannot build {name}. Change `archs` or set `compiler = \"nvcc\"`.", sdk.clang)
     } else if has_it.is_empty() {
         let nearest =
             text::nearest(name, archs.known.keys().map(String::as_str)).unwrap_or_default();
@@ -212,6 +220,7 @@ pub fn parse(list: &str, sdk: &Sdk, archs: &Archs) -> Result<Vec<Code>> {
         let shared = prefix.or(lowest).filter(|_| archs.shares_compiles);
         for (name, arch) in members {
             let virtual_arch = shared.unwrap_or(&arch.virtual_arch).to_owned();
+            find(&virtual_arch)?;
             if !arch.made_from.contains(&virtual_arch) {
                 bail!(
                     "in `{spec}`, {name} cannot be made from {virtual_arch}. Give it a spec of its own, after a semicolon."
@@ -273,6 +282,7 @@ mod tests {
             cuda("sm_90a,sm_100"),
             read(Vendor::Cuda, "13.2", Compiler::Nvcc, "sm_70"),
             read(Vendor::Cuda, "12.9", Compiler::Clang, "lto_80"),
+            read(Vendor::Cuda, "12.9", Compiler::Clang, "sm_103"),
             read(Vendor::Rocm, "6.4", Compiler::Hip, "gfx1100:xnack+"),
         ];
         insta::assert_snapshot!(refusals.map(|result| result.unwrap_err().to_string()).join("\n"));

@@ -38,6 +38,7 @@ pub struct Release {
 #[serde(deny_unknown_fields)]
 pub struct Clang {
     pub arch_list: bool,
+    pub lacks: String,
 }
 
 /// A target of `@cuda` or `@rocm`: one file, or a library.

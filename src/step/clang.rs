@@ -41,6 +41,7 @@ pub fn driver(request: &Request, arch: Option<&str>) -> Result<Vec<String>> {
         // Its relocatable objects are what nvlink and the offload bundler read.
         "--no-offload-new-driver",
         format!("-ffile-prefix-map={CWD}=."),
+        format!("-ffile-prefix-map={CWD}/="),
         "-fPIC",
         // `--copt` is written for GCC, and a pass uses only some options.
         "-Wno-unknown-warning-option",

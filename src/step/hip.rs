@@ -111,10 +111,13 @@ pub fn link_stub(sandbox: &Sandbox) -> Result<()> {
             .collect::<Vec<_>>()
             .concat()
     };
+    // Asks for each host object, which registers its variables only if it is linked.
+    let ids = undefined.iter().filter_map(|name| name.strip_prefix("__hip_fatbin_"));
+    let objects: String = ids.flat_map(|id| [".globl __hip_cuid_", id, "\n"]).collect();
     let assembly = format!(
         ".section .hip_gpubin_handle,\"aw\"\n.p2align 3\n{}.zero 8\n\
          .section .hip_fatbin,\"a\"\n.p2align 12\n{}.incbin \"{}\"\n\
-         {}.section .note.GNU-stack,\"\"\n",
+         {objects}{}.section .note.GNU-stack,\"\"\n",
         labels("__hip_gpubin_handle"),
         labels("__hip_fatbin"),
         tmp("linked_fatbin"),

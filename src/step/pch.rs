@@ -10,7 +10,7 @@ use std::{
 use super::{
     clang,
     error::{At, Error, Result},
-    flags::{self, Side},
+    flags::Side,
     includes::{self, Include},
     pack::Pack,
     ptxas,
@@ -69,7 +69,7 @@ pub fn prelude(sandbox: &Sandbox) -> Result<()> {
     }
     let mut below = Vec::new();
     let mut words = BTreeSet::new();
-    let mut is_possible = !reads_user_files(request);
+    let mut is_possible = !driver.iter().any(|option| forbids_precompiling(option));
     for name in LAYERS {
         let (source, depfile) = (write_source(sandbox, name)?, tmp(&format!("{name}.d")));
         // The driver passes `-MD` on to host passes only.
@@ -104,9 +104,11 @@ fn role(request: &Request, name: &str) -> String {
     }
 }
 
-fn reads_user_files(request: &Request) -> bool {
-    flags::user_options(request)
-        .any(|option| option.starts_with("-include") || option.starts_with("-imacros"))
+/// A forced include reads the user's files. Full debug information would lose the
+/// using-declarations of precompiled headers, and so differ from a plain compile's.
+fn forbids_precompiling(option: &str) -> bool {
+    let is_full_debug = option.starts_with("-g") && !option.starts_with("-gline-") && option != "-g0";
+    is_full_debug || option.starts_with("-include") || option.starts_with("-imacros")
 }
 
 /// Adds every identifier and included name in the files that a depfile lists.

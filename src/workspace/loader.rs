@@ -9,6 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail};
 use starlark::{
+    codemap::FileSpan,
     environment::{FrozenModule, Globals, GlobalsBuilder, Module},
     eval::{Evaluator, ReturnFileLoader},
     syntax::{AstModule, Dialect},
@@ -40,7 +41,7 @@ fn defines_rules(file: &Label) -> bool {
 
 pub fn parse(name: &str, source: String) -> Result<AstModule> {
     let dialect = Dialect { enable_keyword_only_arguments: true, ..Dialect::Standard };
-    AstModule::parse(name, source, &dialect).map_err(|error| anyhow!("{error}"))
+    AstModule::parse(name, source, &dialect).map_err(|error| explain(&error))
 }
 
 /// The label of the file that messages call `name`.
@@ -172,10 +173,16 @@ impl Loader {
     }
 }
 
-fn explain(error: &starlark::Error) -> anyhow::Error {
-    let text = error.to_string();
-    let text = text.trim_end();
-    if matches!(error.kind(), starlark::ErrorKind::Scope(_)) {
+/// The interpreter's message, with the place first.
+pub fn explain(error: &starlark::Error) -> anyhow::Error {
+    let place = |span: &FileSpan| format!("{}:{}", span.filename(), span.resolve_span().begin.line + 1);
+    let mut text = error.span().map(|span| place(span) + ": ").unwrap_or_default();
+    text += &error.without_diagnostic().to_string();
+    let callers = error.call_stack().frames.iter().rev().filter_map(|frame| frame.location.as_ref());
+    for caller in callers.filter(|caller| Some(*caller) != error.span()) {
+        text = format!("{text}\n  called from {}", place(caller));
+    }
+    if matches!(error.kind(), starlark::ErrorKind::Scope(_)) && !text.contains("did you mean") {
         anyhow!(
             "{text}\nnote: load it, or correct its name. gpubuild evaluates macros; rules, providers and aspects need Bazel."
         )

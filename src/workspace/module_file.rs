@@ -191,7 +191,7 @@ fn evaluate_file(name: &str, evaluation: &Evaluation) -> Result<()> {
         eval.extra = Some(evaluation);
         eval.eval_module(ast, &globals)
             .map(drop)
-            .map_err(|error| anyhow!("{}", error.to_string().trim_end()))
+            .map_err(|error| loader::explain(&error))
     })
 }
 

@@ -16,8 +16,8 @@ fn cuda_lists_give_exactly_their_images(project: &Project) {
         ("compute_80", &["sm_80.ptx"]),
         ("sm_90a", &["sm_90a.cubin"]),
         (
-            "compute_80:sm_89,compute_80; compute_100f:sm_100f,compute_100f",
-            &["sm_100.cubin", "sm_100.ptx", "sm_80.ptx", "sm_89.cubin"],
+            "compute_80:sm_89,compute_80; compute_100:sm_103,compute_100",
+            &["sm_100.ptx", "sm_103.cubin", "sm_80.ptx", "sm_89.cubin"],
         ),
     ];
     let lists = cases.map(|(list, _)| list);
@@ -39,12 +39,11 @@ fn cuda_lists_give_exactly_their_images(project: &Project) {
         let intermediate =
             |name| project.bin(&format!("lists/_objs/{compiler}0/k.cu.{name}")).exists();
         assert!(intermediate("compute_80.sm_86.cubin") && !intermediate("compute_86.ptx"));
-        assert!(
-            project
-                .read_text(&format!("lists/_objs/{compiler}3/k.cu.compute_100f.ptx"))
-                .contains(".target sm_100f")
-        );
     }
+    let family = r#"cuda_library(name = "k", srcs = ["k.cu"], archs = ["compute_100f:sm_103,compute_100f"])"#;
+    project.package("family", family, &[KERNEL]).build(&["//family:k"]).ok();
+    assert!(project.read_text("family/_objs/k/k.cu.compute_100f.ptx").contains(".target sm_100f"));
+    project.build(&["--cuda-compiler=clang", "//family:k"]).fails_with(&["clang 21 cannot build compute_100f"]);
 }
 
 fn the_flag_serves_targets_without_archs(project: &Project) {

@@ -121,11 +121,11 @@ fn device_code_is_among_the_runfiles(project: &Project) {
 
 fn odd_characters_reach_the_compilers_intact(project: &Project) {
     let rules = r#"TEXT = "\"a b,'c' $HOME `d` \\\\ é\""
-        COMMON = dict(srcs = ["it's é, $x.cu"], hdrs = ["my $dir, é/a b.h"], includes = ["my $dir, é"], local_defines = ["A=" + TEXT], copts = ["-DB=" + TEXT], host_copts = ["-DC=" + TEXT])
+        COMMON = dict(srcs = ["it's é, $x.cu"], hdrs = ["my $dir, é/a b.h"], includes = ["my $dir, é"], local_defines = ["DEFINE=" + TEXT], copts = ["-DCOPT=" + TEXT], host_copts = ["-DHOST_COPT=" + TEXT])
         cuda_binary(name = "nvcc, é", archs = ["sm_80"], rdc = True, features = ["gpu_line_info"], **COMMON)
         cuda_binary(name = "clang, é", archs = ["sm_80"], compiler = "clang", **COMMON)
         hip_binary(name = "hip, é", archs = ["gfx942"], **COMMON)"#;
-    let source = "#include <a b.h>\n#ifndef C\n#define C \"\"\n#endif\n__attribute__((device)) char text[] = A;\nint main() { std::printf(\"%s|%s|%s|%s\", A, B, C, __FILE__); }";
+    let source = "#include <a b.h>\n#ifndef HOST_COPT\n#define HOST_COPT \"\"\n#endif\n__attribute__((device)) char text[] = DEFINE;\nint main() { std::printf(\"%s|%s|%s|%s\", DEFINE, COPT, HOST_COPT, __FILE__); }";
     project.package(
         "odd one",
         rules,

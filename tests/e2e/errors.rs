@@ -132,7 +132,7 @@ fn mistakes_in_build_files_are_as_recorded() {
     ];
     let message = |rules| {
         project.package("", rules, &[KERNEL]);
-        project.build(&["//:a"]).fails_with(&["BUILD.bazel:"])
+        project.build(&["//:a"]).fails_with(&["error: BUILD.bazel:"])
     };
     insta::assert_snapshot!(mistakes.map(message).join("\n"));
 }

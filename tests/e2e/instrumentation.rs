@@ -112,7 +112,11 @@ fn bazel_coverage_counts_host_lines() {
             project.root.join(format!("bazel-testlogs/covered/{compiler}/coverage.dat")),
         )
         .unwrap();
-        assert_has(&report, &["covered/k.cu", "\"execution_count\": 1"]);
+        assert_has(&report, &[&format!("covered/_objs/{compiler}.lib/k.cu.gcda")]);
+        // GCC's gcov cannot read the counts that clang's code writes.
+        if compiler == "nvcc" {
+            assert_has(&report, &["covered/k.cu", "\"execution_count\": 1"]);
+        }
     }
 }
 

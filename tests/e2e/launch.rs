@@ -20,15 +20,17 @@ __managed__ int managed;
 __device__ int managed;
 #endif
 
+// Before the kernels: with relocatable code, clang misnames a static that the host uses only later.
+const void* volatile used_by_host;
+void use() { used_by_host = &file_static, used_by_host = &anonymous, used_by_host = &templated<int>; }
+
 __global__ void plain_kernel() { on_device = constant + file_static++ + anonymous++ + templated<int>++ + managed; }
 template <class T> __global__ void template_kernel(T value) { on_device = value; }
 static __global__ void static_kernel() { ++file_static; }
 namespace { __global__ void anonymous_kernel() { ++anonymous; } }
 template <class F> __global__ void lambda_kernel(F function) { function(); }
 
-const void* volatile used_by_host;
 int main() {
-  used_by_host = &file_static, used_by_host = &anonymous, used_by_host = &templated<int>;
   plain_kernel<<<1, 1>>>();
   template_kernel<<<1, 1>>>(1.0f);
   static_kernel<<<1, 1>>>();

@@ -150,13 +150,13 @@ fn assembler_options_and_compression_apply(project: &Project) {
 }
 
 fn cxxopts_reach_gpu_sources(project: &Project) {
-    let source = "#include <vector>\ntemplate <class T> concept Any = true;\n__attribute__((device)) int f(Any auto x = 0) { return x; }\nstatic_assert(X == 1 && Y == 2);";
+    let source = "#include <vector>\ntemplate <class T> concept Any = true;\n__attribute__((device)) int f(Any auto x = 0) { return x; }\nstatic_assert(ONE == 1 && TWO == 2);";
     project.package("cxxopts", &for_each_compiler(r#"{"k": {}}"#), &[("k.cu", source)]);
     project
         .build(&[
             "--cxxopt=-std=c++20",
-            "--cxxopt=-DX=1",
-            "--copt=-DY=2",
+            "--cxxopt=-DONE=1",
+            "--copt=-DTWO=2",
             "--copt=-Wall",
             "--copt=-Werror",
             "//cxxopts:all",
@@ -174,7 +174,7 @@ fn a_projects_header_is_included_first(project: &Project) {
         &rules,
         &[
             ("k.cu", source),
-            ("all.h", "#pragma once\n#include \"more.h\""),
+            ("all.h", "#pragma once\n#include \"more.h\"\n#ifdef __HIP__\n#include <hip/hip_runtime.h>\n#endif"),
             ("more.h", "constexpr int kValue = VALUE;"),
         ],
     );

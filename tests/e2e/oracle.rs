@@ -11,7 +11,7 @@ const SOURCES: [(&str, &str); 3] = [
     ("common.cu", "#include <stdio.h>\n#include COMMON\n"),
     (
         "macro_first.cu",
-        "#define _CG_ABI_EXPERIMENTAL\n#undef NDEBUG\n#include <assert.h>\n#include COMMON\n",
+        "#define _CG_DEBUG\n#undef NDEBUG\n#include <assert.h>\n#include COMMON\n",
     ),
     ("defined.cu", "#include COMMON\n"),
 ];
@@ -64,14 +64,14 @@ fn drive(project: &Project, compiler: &str, source: &str, options: &str, output:
         .unit_id(source)
         .unwrap();
     let driver = match compiler {
-        "nvcc" => "cuda/bin/nvcc -ccbin _gpu_sdk/gcc/bin/g++ -Xcompiler --sysroot=_gpu_sdk/gcc/sysroot,-no-canonical-prefixes,-fno-canonical-system-headers".to_owned(),
+        "nvcc" => "cuda/bin/nvcc -ccbin _gpu_sdk/gcc/bin/g++ -Xcompiler --sysroot=_gpu_sdk/gcc/sysroot,-no-canonical-prefixes,-fno-canonical-system-headers -isystem _gpu_sdk/cuda/include --expt-extended-lambda --expt-relaxed-constexpr".to_owned(),
         _ => format!(
             "clang/bin/clang++ --no-default-config -no-canonical-prefixes --target=x86_64-conda-linux-gnu --sysroot=_gpu_sdk/gcc/sysroot --gcc-toolchain=_gpu_sdk/gcc \
-             --cuda-path=_gpu_sdk/cuda --rocm-path=_gpu_sdk/rocm --offload-device-only --no-gpu-bundle-output -fPIC -fno-addrsig -ffile-prefix-map=/proc/self/cwd=. -w -cuid={id}"
+             --cuda-path=_gpu_sdk/cuda --rocm-path=_gpu_sdk/rocm --offload-device-only --no-gpu-bundle-output -fPIC -fno-addrsig -ffile-prefix-map=/proc/self/cwd=. -ffile-prefix-map=/proc/self/cwd/= -w -cuid={id}"
         ),
     };
     let line = format!("exec _gpu_sdk/{driver} {options} {source} -o \"$0\"");
-    let path = format!("_gpu_sdk/gcc/bin:{}", device_code::bundler_path().display());
+    let path = format!("_gpu_sdk/gcc/bin:_gpu_sdk/cuda/bin:{}", device_code::bundler_path().display());
     run(Command::new("/bin/sh")
         .args(["-c", &line])
         .arg(output)
@@ -89,6 +89,16 @@ fn without_folder(ptx: &str) -> String {
         .replace(&as_data("/proc/self/cwd"), &as_data("./././././././"))
 }
 
+/// The lines of a bitcode file as text. With a precompiled header, two helpers of clang's swap places.
+fn sorted_ir(project: &Project, bitcode: &Path) -> Vec<String> {
+    let mut clang = Command::new(project.root.join("gpubuild-out/sdk/hip_clang-21/bin/clang++"));
+    clang.args("-cc1 -triple amdgcn-amd-amdhsa -disable-llvm-passes -emit-llvm -o - -x ir".split(' '));
+    let text = run(clang.arg(bitcode)).stdout();
+    let mut lines: Vec<String> = text.lines().skip(1).map(str::to_owned).collect();
+    lines.sort();
+    lines
+}
+
 fn compare(project: &Project, compiler: &str, source: &str, options: &str) {
     let expected = project.root.join("expected");
     let ours = |suffix: &str| project.bin(&format!("_objs/{compiler}_{source}/{source}.{suffix}"));
@@ -104,7 +114,11 @@ fn compare(project: &Project, compiler: &str, source: &str, options: &str) {
             ours(if options.contains("rdc") { "gfx942.bc" } else { "gfx942.hsaco" }),
             oracle("-xhip --offload-arch=gfx942 -c"),
         );
-        assert!(fs::read(ours).unwrap() == theirs, "{context}");
+        if options.contains("rdc") {
+            assert!(sorted_ir(project, &ours) == sorted_ir(project, &expected), "{context}");
+        } else {
+            assert!(fs::read(ours).unwrap() == theirs, "{context}");
+        }
         return;
     }
     let [ptx, cubin] = if compiler == "nvcc" {

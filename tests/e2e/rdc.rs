@@ -65,11 +65,11 @@ fn assert_one_launch_and_counter(project: &Project, program: &str) {
 }
 
 fn a_diamond_has_one_of_each_symbol(project: &Project) {
-    let programs = r#"[cc_binary(name = c, srcs = ["main.cc"], deps = [c + "_left", c + "_top", "//recording:runtime"]) for c in COMPILERS]
+    let programs = r#"[cc_binary(name = c, srcs = ["main.cc"], deps = ["//recording:runtime", c + "_left", c + "_top"]) for c in COMPILERS]
         cuda_library(name = "mixed", srcs = ["top.cu"], hdrs = ["all.h"], archs = ["sm_80"], rdc = True, deps = [":through_cc", ":clang_right_alone"])
         cuda_objects(name = "clang_right_alone", srcs = ["right.cu"], hdrs = ["all.h"], archs = ["sm_80"], compiler = "clang")
         cc_library(name = "through_cc", deps = [":nvcc_left"])
-        cc_binary(name = "both_compilers", srcs = ["main.cc"], deps = [":mixed", "//recording:runtime"])"#;
+        cc_binary(name = "both_compilers", srcs = ["main.cc"], deps = ["//recording:runtime", ":mixed"])"#;
     package(project, "diamond", &format!("{DIAMOND}\n{programs}"));
     project.build(&["//diamond:all"]).ok();
     for program in COMPILERS.into_iter().chain(["both_compilers"]) {
@@ -80,7 +80,7 @@ fn a_diamond_has_one_of_each_symbol(project: &Project) {
 #[test]
 fn a_diamond_goes_into_a_shared_library() {
     let project = Project::shared(Engine::Bazel);
-    let programs = r#"[cc_shared_library(name = c + "_shared", deps = [c + "_top", "//recording:runtime"]) for c in COMPILERS]
+    let programs = r#"[cc_shared_library(name = c + "_shared", deps = ["//recording:runtime", c + "_top"]) for c in COMPILERS]
         [cc_binary(name = c, srcs = ["main.cc"], deps = [c + "_top"], dynamic_deps = [c + "_shared"]) for c in COMPILERS]"#;
     package(&project, "shared_diamond", &format!("{DIAMOND}\n{programs}"));
     project.build(&["//shared_diamond:all"]).ok();
@@ -92,7 +92,7 @@ fn a_diamond_goes_into_a_shared_library() {
 fn separately_linked_groups_share_a_program(project: &Project) {
     let rules = r#"[(library(c, "base", objects = True), library(c, "left", ["base"], True), library(c, "right", ["base"], True)) for c in COMPILERS]
         [(library(c, "top", ["left", "right"]), library(c, "other")) for c in COMPILERS]
-        [cc_binary(name = c, srcs = ["both.cc"], deps = [c + "_top", c + "_other", "//recording:runtime"]) for c in COMPILERS]"#;
+        [cc_binary(name = c, srcs = ["both.cc"], deps = ["//recording:runtime", c + "_top", c + "_other"]) for c in COMPILERS]"#;
     package(project, "groups", rules);
     project.build(&["//groups:all"]).ok();
     for compiler in COMPILERS {
@@ -107,7 +107,7 @@ fn separately_linked_groups_share_a_program(project: &Project) {
 fn overlapping_groups_name_the_cure(project: &Project) {
     let programs = r#"[cc_binary(name = c, srcs = ["empty.cc"], deps = [c + "_left", c + "_right"]) for c in COMPILERS]
         cuda_library(name = "above_both", archs = ["sm_80"], rdc = True, deps = [":nvcc_left", ":nvcc_right"])
-        cc_binary(name = "cured", srcs = ["empty.cc"], deps = [":above_both", "//recording:runtime"])"#;
+        cc_binary(name = "cured", srcs = ["empty.cc"], deps = ["//recording:runtime", ":above_both"])"#;
     package(project, "overlap", &format!("{DIAMOND}\n{programs}"));
     for compiler in ["nvcc", "hip"] {
         project.build(&[&format!("//overlap:{compiler}")]).fails_with(&[&format!(
@@ -123,7 +123,7 @@ fn a_prebuilt_archive_takes_part(project: &Project) {
     project.build(&["//vendor:all"]).ok();
     let rules = r#"[cc_import(name = c + "_base", static_library = c + ".a") for c in COMPILERS]
         [(library(c, "left", ["base"], True), library(c, "right", ["base"], True), library(c, "top", ["left", "right"])) for c in COMPILERS]
-        [cc_binary(name = c, srcs = ["main.cc"], deps = [c + "_top", "//recording:runtime"]) for c in COMPILERS]"#;
+        [cc_binary(name = c, srcs = ["main.cc"], deps = ["//recording:runtime", c + "_top"]) for c in COMPILERS]"#;
     package(project, "prebuilt", rules);
     for compiler in COMPILERS {
         project.write(
@@ -156,11 +156,11 @@ fn link_time_optimisation_inlines_across_targets(project: &Project) {
 }
 
 fn an_unresolved_symbol_names_its_target(project: &Project) {
-    package(project, "unresolved", r#"[library(c, "left") for c in COMPILERS]"#);
+    package(project, "unresolved", r#"[library(c, "top") for c in COMPILERS]"#);
     for compiler in COMPILERS {
-        let label = format!("//unresolved:{compiler}_left");
+        let label = format!("//unresolved:{compiler}_top");
         project
             .build(&[&label])
-            .fails_with(&["base", &format!("the device link of {label} lacks a symbol")]);
+            .fails_with(&["left", &format!("the device link of {label} lacks a symbol")]);
     }
 }

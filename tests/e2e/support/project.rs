@@ -16,8 +16,8 @@ use walkdir::WalkDir;
 use super::{GPUBUILD, Outcome, bazel, repository, run, scratch, tools};
 
 const LOADS: &str = r#"load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_import", "cc_library", "cc_shared_library", "cc_test")
-load("@rules_gpu//rules:defs.bzl", "cuda_binary", "cuda_device_code", "cuda_library", "cuda_objects", "cuda_test", "hip_binary", "hip_bitcode", "hip_device_code", "hip_library", "hip_objects", "hip_test")
-package(default_visibility = ["//visibility:public"])"#;
+load("@rules_gpu//rules:defs.bzl", "cuda_binary", "cuda_device_code", "cuda_library", "cuda_objects", "cuda_test", "hip_binary", "hip_bitcode", "hip_device_code", "hip_library", "hip_objects", "hip_test")"#;
+const PUBLIC: &str = r#"package(default_visibility = ["//visibility:public"])"#;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Engine {
@@ -127,10 +127,15 @@ impl Project {
     /// Writes a package: its `rules` from line 4 of the BUILD file on, and its other files.
     pub fn package(&self, package: &str, rules: &str, files: &[(&str, &str)]) -> &Self {
         let rules: Vec<&str> = rules.trim().lines().map(str::trim).collect();
-        self.write(
-            Path::new(package).join("BUILD.bazel"),
-            format!("{LOADS}\n{}\n", rules.join("\n")),
-        );
+        let build_file = if rules.iter().any(|line| line.contains(", **")) {
+            // Bazel allows `**` in macros only.
+            let body = rules.join("\n    ").replace("glob(", "native.glob(");
+            self.write(Path::new(package).join("all.bzl"), format!("{LOADS}\ndef declare():\n    {body}\n"));
+            format!("load(':all.bzl', 'declare')\n{PUBLIC}\ndeclare()\n")
+        } else {
+            format!("{LOADS}\n{PUBLIC}\n{}\n", rules.join("\n"))
+        };
+        self.write(Path::new(package).join("BUILD.bazel"), build_file);
         for (name, content) in files {
             self.write(Path::new(package).join(name), format!("{content}\n"));
         }
