@@ -2,7 +2,7 @@
 //!
 //! Arguments choose parts: `bazel`, `gpubuild`, `scale`, `fetch`. The default is all of them.
 
-#[expect(dead_code, unused_imports, unused_macros, reason = "the tests use more of it")]
+#[expect(dead_code, unused_macros, reason = "the tests use more of it")]
 #[path = "../../tests/e2e/support/mod.rs"]
 mod support;
 
