@@ -80,26 +80,46 @@ impl Contender {
 
     fn configure_cmake(&self, arch_count: usize) {
         let mut command = self.one_call(arch_count).join(" ");
-        for (name, recipe, version) in [("cuda", "cuda", "12.9"), ("gcc", "gcc", "13.4"), ("clang", "hip_clang", "21"), ("rocm", "rocm", "6.4")] {
-            command = command.replace(&format!("{{{name}}}"), &tools::component(recipe, version).to_string_lossy());
+        for (name, recipe, version) in [
+            ("cuda", "cuda", "12.9"),
+            ("gcc", "gcc", "13.4"),
+            ("clang", "hip_clang", "21"),
+            ("rocm", "rocm", "6.4"),
+        ] {
+            command = command.replace(
+                &format!("{{{name}}}"),
+                &tools::component(recipe, version).to_string_lossy(),
+            );
         }
         let (program, flags) = command.split_once(' ').unwrap();
         // CMake's own HIP language needs ROCm's CMake package; as C++ it runs the same command.
         let language = if self.compiler == Compiler::Hip { "CXX" } else { "CUDA" };
-        let library = |sample: &Sample| format!("add_library({0} STATIC {1})\nset_source_files_properties({1} PROPERTIES LANGUAGE {language})\n", sample.name, sample.source);
+        let library = |sample: &Sample| {
+            format!(
+                "add_library({0} STATIC {1})\nset_source_files_properties({1} PROPERTIES LANGUAGE {language})\n",
+                sample.name, sample.source
+            )
+        };
         let libraries: String = self.samples.iter().map(library).collect();
         let start = format!(
             "cmake_minimum_required(VERSION 3.25)\nset(CMAKE_{language}_COMPILER {program})\nset(CMAKE_{language}_FLAGS \"{flags}\")\n\
              set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)\nset(CMAKE_CUDA_ARCHITECTURES OFF)\nproject(samples {language})\ninclude_directories(Common)\n"
         );
         self.project.write("CMakeLists.txt", start + &libraries);
-        let ninja = format!("-DCMAKE_MAKE_PROGRAM={}", tools::component("ninja", "1.13").join("bin/ninja").display());
+        let ninja = format!(
+            "-DCMAKE_MAKE_PROGRAM={}",
+            tools::component("ninja", "1.13").join("bin/ninja").display()
+        );
         let mut cmake = Command::new(tools::conda_program("cmake", "cmake"));
         run(self.in_project(cmake.args(["-GNinja", "-Bbuild", &ninja]))).ok();
     }
 
     fn in_project<'a>(&self, command: &'a mut Command) -> &'a mut Command {
-        let tools = [tools::component("cuda", "12.9").join("bin"), device_code::bundler_path().to_owned(), "/usr/bin".into()];
+        let tools = [
+            tools::component("cuda", "12.9").join("bin"),
+            device_code::bundler_path().to_owned(),
+            "/usr/bin".into(),
+        ];
         command.current_dir(&self.project.root).env("PATH", std::env::join_paths(tools).unwrap())
     }
 
@@ -109,11 +129,16 @@ impl Contender {
         }
         let archs = self.archs(arch_count);
         let rule = |sample: &Sample| {
-            let common = format!("name = '{}', hdrs = {:?}, deps = [':common']", sample.name, sample.headers);
+            let common = format!(
+                "name = '{}', hdrs = {:?}, deps = [':common']",
+                sample.name, sample.headers
+            );
             let ours = format!("{common}, srcs = ['{}'], archs = {archs:?}{more}", sample.source);
             match (self.rules, self.compiler) {
                 (Rules::Ours, Compiler::Nvcc) => format!("cuda_library({ours})"),
-                (Rules::Ours, Compiler::Clang) => format!("cuda_library({ours}, compiler = 'clang')"),
+                (Rules::Ours, Compiler::Clang) => {
+                    format!("cuda_library({ours}, compiler = 'clang')")
+                }
                 (Rules::Ours, Compiler::Hip) => format!("hip_library({ours})"),
                 (Rules::OneCall, compiler) => format!(
                     "one_call({common}, src = '{}', command = {:?} + ['-ICommon'], sdks = '@rules_gpu//rules/private:{}', path = {:?})",
@@ -124,17 +149,26 @@ impl Contender {
                 ),
             }
         };
-        let load = if self.rules == Rules::OneCall { "load(':one_call.bzl', 'one_call')" } else { "" };
+        let load =
+            if self.rules == Rules::OneCall { "load(':one_call.bzl', 'one_call')" } else { "" };
         let rules: Vec<String> = self.samples.iter().map(rule).collect();
-        let common = "cc_library(name = 'common', hdrs = glob(['Common/*.h']), includes = ['Common'])";
-        self.project.package("", &format!("{load}\n{common}\n{}", rules.join("\n")), &[("one_call.bzl", include_str!("one_call.bzl"))]);
+        let common =
+            "cc_library(name = 'common', hdrs = glob(['Common/*.h']), includes = ['Common'])";
+        self.project.package(
+            "",
+            &format!("{load}\n{common}\n{}", rules.join("\n")),
+            &[("one_call.bzl", include_str!("one_call.bzl"))],
+        );
     }
 
     /// Builds, and returns the seconds that it took and what was printed.
     fn build(&self, more: &[&str]) -> (f64, String) {
         let mut command = if self.is_cmake() {
             let mut ninja = Command::new(tools::component("ninja", "1.13").join("bin/ninja"));
-            self.in_project(ninja.args(["-Cbuild", &format!("-j{}", std::thread::available_parallelism().unwrap())]));
+            self.in_project(ninja.args([
+                "-Cbuild",
+                &format!("-j{}", std::thread::available_parallelism().unwrap()),
+            ]));
             ninja
         } else {
             self.project.command(&[&["build", "-c", "opt", "//:all"], more].concat())
@@ -149,21 +183,40 @@ impl Contender {
         let folder = if self.is_cmake() { "build" } else { "gpubuild-out" };
         let log = fs::read_to_string(self.project.root.join(folder).join(".ninja_log")).unwrap();
         let entries = log.lines().skip(1).map(|line| line.split('\t').collect::<Vec<_>>());
-        let seconds: HashMap<&str, f64> = entries.map(|fields| (fields[3], (fields[1].parse::<f64>().unwrap() - fields[0].parse::<f64>().unwrap()) / 1000.0)).collect();
+        let seconds: HashMap<&str, f64> = entries
+            .map(|fields| {
+                (
+                    fields[3],
+                    (fields[1].parse::<f64>().unwrap() - fields[0].parse::<f64>().unwrap())
+                        / 1000.0,
+                )
+            })
+            .collect();
         if self.is_cmake() {
             for sample in &self.samples {
-                measurement.by_source.insert(sample.source.clone(), seconds[format!("CMakeFiles/{}.dir/{}.o", sample.name, sample.source).as_str()]);
+                measurement.by_source.insert(
+                    sample.source.clone(),
+                    seconds[format!("CMakeFiles/{}.dir/{}.o", sample.name, sample.source).as_str()],
+                );
             }
             return measurement.by_source.values().copied().fold(0.0, f64::max);
         }
-        let plan: serde_json::Value = serde_json::from_str(&run(self.project.gpubuild().args(["plan", "--json", "-c", "opt"])).stdout()).unwrap();
+        let plan: serde_json::Value = serde_json::from_str(
+            &run(self.project.gpubuild().args(["plan", "--json", "-c", "opt"])).stdout(),
+        )
+        .unwrap();
         let mut ends: HashMap<&str, f64> = HashMap::new();
         for action in plan.as_array().unwrap() {
-            let paths = |key: &str| action[key].as_array().unwrap().iter().map(|path| path.as_str().unwrap());
+            let paths = |key: &str| {
+                action[key].as_array().unwrap().iter().map(|path| path.as_str().unwrap())
+            };
             let own = seconds[paths("outputs").next().unwrap()];
             let end = own + paths("inputs").map(|input| ends[input]).fold(0.0, f64::max);
             ends.extend(paths("outputs").map(|output| (output, end)));
-            *measurement.by_source.entry(action["source"].as_str().unwrap().to_owned()).or_default() += own;
+            *measurement
+                .by_source
+                .entry(action["source"].as_str().unwrap().to_owned())
+                .or_default() += own;
         }
         ends.into_values().fold(0.0, f64::max)
     }
@@ -186,15 +239,27 @@ impl Contender {
         samples::edit_header(&self.project, 1);
         let header = self.build(&[]).0;
         let edit = |index: usize| {
-            samples::edit_host_code(&self.project, &self.samples[index * self.samples.len() / HOST_EDITS], index);
+            samples::edit_host_code(
+                &self.project,
+                &self.samples[index * self.samples.len() / HOST_EDITS],
+                index,
+            );
             self.build(&[]).0
         };
-        let host = (0..HOST_EDITS).map(edit).sum::<f64>() / f64::from(u8::try_from(HOST_EDITS).unwrap());
+        let host =
+            (0..HOST_EDITS).map(edit).sum::<f64>() / f64::from(u8::try_from(HOST_EDITS).unwrap());
         self.configure(5, "");
         let fifth_arch = self.build(&[]).0;
-        measurement.cases = vec![("Cold", cold), ("Critical path", critical_path), ("Header edit", header), ("Host-only edit", host), ("Fifth arch", fifth_arch)];
+        measurement.cases = vec![
+            ("Cold", cold),
+            ("Critical path", critical_path),
+            ("Header edit", header),
+            ("Host-only edit", host),
+            ("Fifth arch", fifth_arch),
+        ];
         if self.rules == Rules::Ours && self.compiler != Compiler::Hip {
-            let stages = || self.project.actions_run(&["-c", "opt", "//:all"]).into_iter().collect();
+            let stages =
+                || self.project.actions_run(&["-c", "opt", "//:all"]).into_iter().collect();
             samples::edit_host_code(&self.project, &self.samples[0], HOST_EDITS);
             measurement.stages.push(("Host-only edit", stages()));
             self.configure(5, ", ptxasopts = ['-O1']");

@@ -12,7 +12,7 @@ fn bar(ratio: f64) -> String {
         _ if f64::from(step) <= 8.0 * ratio.log2() => '#',
         _ => ' ',
     };
-    (-8..=56).map(cell).collect::<String>().trim_end().to_owned()
+    (-2..=56).map(cell).collect::<String>().trim_end().to_owned()
 }
 
 pub fn print(title: &str, pairs: &[Pair]) {
@@ -36,9 +36,15 @@ pub fn print(title: &str, pairs: &[Pair]) {
     println!("```\n");
     for (name, baseline, ours) in pairs {
         for (case, stages) in &ours.stages {
-            println!("- {name}, {case}: {}", Vec::from_iter(stages.iter().map(String::as_str)).join(", "));
+            println!(
+                "- {name}, {case}: {}",
+                Vec::from_iter(stages.iter().map(String::as_str)).join(", ")
+            );
         }
-        let ratios = baseline.by_source.iter().map(|(source, seconds)| (source, *seconds, ours.by_source[source]));
+        let ratios = baseline
+            .by_source
+            .iter()
+            .map(|(source, seconds)| (source, *seconds, ours.by_source[source]));
         for (source, baseline, ours) in ratios.filter(|(_, baseline, ours)| ours > baseline) {
             println!("- {name} loses on {source}: {ours:.1} s against {baseline:.1} s");
         }

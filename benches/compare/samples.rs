@@ -49,7 +49,8 @@ fn to_hip(text: &str) -> String {
 /// Copies the headers of `from` to the folder `to`, and returns their new paths.
 fn copy_headers(project: &Project, from: &Path, to: &str) -> Vec<String> {
     let files = fs::read_dir(from).unwrap().map(|entry| entry.unwrap().path());
-    let headers = files.filter(|file| file.extension().is_some_and(|suffix| suffix == "h" || suffix == "cuh"));
+    let headers = files
+        .filter(|file| file.extension().is_some_and(|suffix| suffix == "h" || suffix == "cuh"));
     let copy = |header: std::path::PathBuf| {
         let path = format!("{to}/{}", header.file_name().unwrap().display());
         project.write(&path, fs::read(header).unwrap());
@@ -60,7 +61,13 @@ fn copy_headers(project: &Project, from: &Path, to: &str) -> Vec<String> {
 
 pub fn write(project: &Project, as_hip: bool) -> Vec<Sample> {
     let root = tools::installed("cuda-samples", |folder| {
-        tools::unpack_debian("trixie", "contrib", &["nvidia-cuda-samples"], "usr/share/doc/nvidia-cuda-toolkit/examples/", folder);
+        tools::unpack_debian(
+            "trixie",
+            "contrib",
+            &["nvidia-cuda-samples"],
+            "usr/share/doc/nvidia-cuda-toolkit/examples/",
+            folder,
+        );
     });
     copy_headers(project, &root.join("Common"), "Common");
     edit_header(project, 0);
@@ -69,24 +76,36 @@ pub fn write(project: &Project, as_hip: bool) -> Vec<Sample> {
     }
     let sample = |path: &str| {
         let (folder, name) = path.split_once('/').unwrap();
-        let from = CHAPTERS.iter().map(|chapter| root.join("Samples").join(chapter).join(folder)).find(|from| from.exists()).unwrap();
+        let from = CHAPTERS
+            .iter()
+            .map(|chapter| root.join("Samples").join(chapter).join(folder))
+            .find(|from| from.exists())
+            .unwrap();
         let mut text = fs::read_to_string(from.join(format!("{name}.cu"))).unwrap();
         if name == "vectorAdd" {
             text += "\n#include <one_user.h>\n";
         }
         let source = format!("{path}.cu");
         project.write(&source, if as_hip { to_hip(&text) } else { text });
-        Sample { name: format!("{name}_lib"), source, headers: copy_headers(project, &from, folder) }
+        Sample {
+            name: format!("{name}_lib"),
+            source,
+            headers: copy_headers(project, &from, folder),
+        }
     };
     if as_hip { HIP } else { CUDA }.split(' ').map(sample).collect()
 }
 
 /// Changes the device code in a header that all targets declare and one source includes.
 pub fn edit_header(project: &Project, value: u32) {
-    project.write("Common/one_user.h", format!("__global__ void edited(int* p) {{ *p = {value}; }}\n"));
+    project.write(
+        "Common/one_user.h",
+        format!("__global__ void edited(int* p) {{ *p = {value}; }}\n"),
+    );
 }
 
 pub fn edit_host_code(project: &Project, sample: &Sample, value: usize) {
     let text = fs::read_to_string(project.root.join(&sample.source)).unwrap();
-    project.write(&sample.source, format!("{text}\nint host_edit_{value}() {{ return {value}; }}\n"));
+    project
+        .write(&sample.source, format!("{text}\nint host_edit_{value}() {{ return {value}; }}\n"));
 }

@@ -4,8 +4,18 @@ load(":tool.bzl", "call")
 
 _TOOL = Label("@gpubuild//:gpubuild")
 
+# docs/sdks.md describes them, and `gpubuild` checks them.
+_SDK_ATTRIBUTES = {name: attr.string() for name in ["clang", "label", "path", "source", "strip_prefix", "suite", "url"]} | {
+    "archives": attr.string_dict(),
+    "packages": attr.string_list(),
+    "version": attr.string(mandatory = True),
+}
+
 def _component(ctx):
     tool = ctx.path(_TOOL)
+    ctx.watch(tool)
+    if ctx.attr.local_folder:
+        ctx.watch_tree(ctx.attr.local_folder)
     downloads = json.decode(call(ctx, tool, ["downloads", ctx.attr.component]))
     for pending in [ctx.download(block = False, **download) for download in downloads]:
         pending.wait()
@@ -15,7 +25,7 @@ def _component(ctx):
 
 _component_repository = repository_rule(
     implementation = _component,
-    attrs = {"build": attr.string(), "component": attr.string()},
+    attrs = {"build": attr.string(), "component": attr.string(), "local_folder": attr.string()},
 )
 
 def _hub(ctx):
@@ -30,7 +40,8 @@ def _gpu(ctx):
     # The root module comes first, so its first version is the default and its lock file counts.
     for module in ctx.modules:
         for vendor in ["cuda", "rocm"]:
-            request[vendor] += [{"clang": tag.clang, "version": tag.version} for tag in getattr(module.tags, vendor)]
+            for tag in getattr(module.tags, vendor):
+                request[vendor].append({name: getattr(tag, name) for name in _SDK_ATTRIBUTES})
         for tag in module.tags.lock if module.is_root else []:
             ctx.watch(tag.file)
             request["lock"] = str(ctx.path(tag.file))
@@ -43,10 +54,7 @@ def _gpu(ctx):
         _hub_repository(name = name, files = files)
     return ctx.extension_metadata(reproducible = True)
 
-_SDK = tag_class(attrs = {
-    "clang": attr.string(doc = "The major version of clang to use with it."),
-    "version": attr.string(mandatory = True, doc = "The SDK's major and minor version."),
-})
+_SDK = tag_class(attrs = _SDK_ATTRIBUTES)
 
 gpu = module_extension(
     implementation = _gpu,

@@ -15,7 +15,7 @@ def _refuse_archs(ctx, toolchain, archs):
     refusal = ctx.actions.declare_file(ctx.label.name + ".refused.h")
     ctx.actions.run(
         executable = toolchain.tool,
-        arguments = ["bazel", "refuse-archs", "--", label_text(ctx.label), toolchain.table["compiler"], toolchain.table["version"], archs],
+        arguments = ["bazel", "refuse-archs", "--", label_text(ctx.label)] + [toolchain.table[key] for key in ["compiler", "version", "clang"]] + [archs],
         outputs = [refusal],
         mnemonic = "GpuCheckArchs",
         toolchain = None,

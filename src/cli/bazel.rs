@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use serde_json::json;
+use percent_encoding::percent_decode_str;
+use serde_json::{Map, Value, json};
+use url::Url;
 
 use crate::{
     backends::bazel,
@@ -14,9 +16,10 @@ use crate::{
     sdk::{
         cache::{self, Cache},
         catalog::Vendor,
-        lock::Component,
-        request::{Request, SdkTag},
-        unpack,
+        lock::{Archive, Component},
+        request::Sdk,
+        tag::SdkTag,
+        unpack, without_credentials,
     },
 };
 
@@ -31,17 +34,32 @@ pub enum Command {
     /// Unpacks those downloads into the working folder
     Unpack { component: String },
     /// Fails with the reason why a toolchain cannot build an arch list
-    RefuseArchs { label: String, compiler: String, version: String, archs: String },
+    RefuseArchs { label: String, compiler: String, version: String, clang: String, archs: String },
 }
 
 const DOWNLOADS: &str = ".downloads";
 
-fn download_paths(component: &Component) -> Vec<PathBuf> {
-    component
-        .archives
-        .iter()
-        .map(|archive| Path::new(DOWNLOADS).join(archive.file_name()))
-        .collect()
+fn download_path(archive: &Archive) -> PathBuf {
+    Path::new(DOWNLOADS).join(&archive.sha256).join(archive.file_name())
+}
+
+/// The arguments of Bazel's `download`. Credentials go beside the URLs, which Bazel prints.
+fn download(archive: &Archive, cache: &Cache) -> Result<Value> {
+    let urls = cache.addresses(archive)?;
+    let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let login = |url: &Url| {
+        let password = decoded(url.password().unwrap_or_default());
+        (
+            without_credentials(url),
+            json!({ "type": "basic", "login": decoded(url.username()), "password": password }),
+        )
+    };
+    let auth: Map<String, Value> =
+        urls.iter().filter(|url| !url.username().is_empty()).map(login).collect();
+    let urls: Vec<String> = urls.iter().map(without_credentials).collect();
+    Ok(
+        json!({ "url": urls, "auth": auth, "sha256": archive.sha256, "output": download_path(archive) }),
+    )
 }
 
 pub fn run(command: Command) -> Result<()> {
@@ -53,25 +71,21 @@ pub fn run(command: Command) -> Result<()> {
         Command::Downloads { component } => {
             let component: Component = serde_json::from_str(&component)?;
             let cache = Cache::open(false)?;
-            let mut downloads = Vec::new();
-            for (archive, path) in component.archives.iter().zip(download_paths(&component)) {
-                let urls: Vec<String> =
-                    cache.addresses(archive)?.into_iter().map(String::from).collect();
-                downloads.push(json!({ "url": urls, "sha256": archive.sha256, "output": path }));
-            }
-            println!("{}", json!(downloads));
+            let downloads = component.archives.iter().map(|archive| download(archive, &cache));
+            println!("{}", json!(downloads.collect::<Result<Vec<_>>>()?));
         }
         Command::Unpack { component } => {
             let component: Component = serde_json::from_str(&component)?;
-            unpack::component(&component.layout, &download_paths(&component), Path::new("."))?;
-            std::fs::remove_dir_all(DOWNLOADS)?;
+            unpack::checked(&component, download_path, Path::new("."))
+                .context(component.id.to_string())?;
+            if !component.archives.is_empty() {
+                std::fs::remove_dir_all(DOWNLOADS)?;
+            }
         }
-        Command::RefuseArchs { label, compiler, version, archs } => {
+        Command::RefuseArchs { label, compiler, version, clang, archs } => {
             let compiler: Compiler = serde_json::from_value(json!(compiler))?;
-            let tags = vec![SdkTag { version, ..SdkTag::default() }];
             let vendor = if compiler == Compiler::Hip { Vendor::Rocm } else { Vendor::Cuda };
-            let sdk =
-                Request { cuda: tags.clone(), rocm: tags, lock: None }.select(vendor, None)?;
+            let sdk = Sdk::new(vendor, &SdkTag { clang, ..SdkTag::of_version(&version) })?;
             arch::parse(&archs, &sdk, &Archs::of(&sdk, compiler)).context(label.clone())?;
             bail!("{label}: the Bazel rules cannot read the archs `{archs}`");
         }

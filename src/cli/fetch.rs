@@ -26,12 +26,13 @@ pub fn run(args: &Args, offline: bool) -> Result<()> {
     let workspace = super::current_workspace()?;
     let components: Vec<Component> = if args.all {
         let pins = Pins::load(workspace.request.lock.as_deref())?;
-        workspace
+        let all = workspace
             .request
             .components()?
             .iter()
             .map(|id| pins.component(id))
-            .collect::<Result<_>>()?
+            .collect::<Result<Vec<_>>>()?;
+        all.into_iter().filter(|component| !component.archives.is_empty()).collect()
     } else {
         let plan = args.selection.plan(&workspace)?;
         [plan.components, plan.optional_components].concat()

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::sdk::{
     lock::{Archive, Lock, PLATFORM},
+    recipe::Supplier,
     resolve::Resolver,
 };
 
@@ -47,7 +48,9 @@ pub fn run(args: &Args, offline: bool) -> Result<()> {
     let built_in = Lock::built_in();
     let mut resolver = Resolver::new(offline)?;
     let mut new = Lock::default();
-    for id in request.components()? {
+    for id in
+        request.components()?.into_iter().filter(|id| !matches!(id.supplier, Supplier::Local(_)))
+    {
         ensure!(
             !args.check || old.archives(&id).is_some(),
             "{} has no pins for {id}. Run `gpubuild lock`.",
@@ -57,6 +60,11 @@ pub fn run(args: &Args, offline: bool) -> Result<()> {
             Some(kept) => kept.clone(),
             None => resolver.resolve(&id)?,
         };
+        if archives.is_empty() && old.archives(&id).is_none() {
+            eprintln!(
+                "note: the source of {id} does not have it, so targets that need it will not build"
+            );
+        }
         new.components.insert(id.to_string(), BTreeMap::from([(PLATFORM.to_owned(), archives)]));
     }
     print_changes(&old, &new);

@@ -2,6 +2,7 @@
 
 mod bazel;
 mod build;
+mod cache;
 mod clean;
 mod fetch;
 mod lock;
@@ -46,6 +47,7 @@ enum Command {
     Plan(plan::Args),
     Fetch(fetch::Args),
     Lock(lock::Args),
+    Cache(cache::Args),
     Verify(verify::Args),
     #[command(subcommand, hide = true)]
     Bazel(bazel::Command),
@@ -85,6 +87,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Plan(args) => plan::run(&args)?,
         Command::Fetch(args) => fetch::run(&args, offline)?,
         Command::Lock(args) => lock::run(&args, offline)?,
+        Command::Cache(args) => cache::run(&args)?,
         Command::Verify(args) => verify::run(&args, offline)?,
         Command::Bazel(command) => bazel::run(command)?,
     }

@@ -175,7 +175,10 @@ fn explain_unknown(name: &str, sdk: &Sdk, archs: &Archs) -> String {
     });
     let has_it: Vec<&str> = has_it.map(|(version, _)| version.as_str()).collect();
     if has_it.contains(&version.as_str()) {
-        format!("clang {} cannot build {name}. Change `archs` or set `compiler = \"nvcc\"`.", sdk.clang)
+        format!(
+            "clang {} cannot build {name}. Change `archs` or set `compiler = \"nvcc\"`.",
+            sdk.clang
+        )
     } else if has_it.is_empty() {
         let nearest =
             text::nearest(name, archs.known.keys().map(String::as_str)).unwrap_or_default();
@@ -241,11 +244,10 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::sdk::request::{Request, SdkTag};
+    use crate::sdk::tag::SdkTag;
 
     fn read(vendor: Vendor, version: &str, compiler: Compiler, list: &str) -> Result<String> {
-        let tags = vec![SdkTag { version: version.to_owned(), ..SdkTag::default() }];
-        let sdk = Request { cuda: tags.clone(), rocm: tags, lock: None }.select(vendor, None)?;
+        let sdk = Sdk::new(vendor, &SdkTag::of_version(version))?;
         let codes = parse(list, &sdk, &Archs::of(&sdk, compiler))?;
         let specs: Vec<String> =
             codes.iter().map(|code| format!("{}:{}", code.virtual_arch, code.name)).collect();

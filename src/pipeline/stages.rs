@@ -78,6 +78,13 @@ fn nvlink() -> [Stage; 2] {
 }
 
 pub fn nvcc() -> Vec<Stage> {
+    let preprocess = |arch, role| {
+        Stage::new("nvcc_preprocess", "CudaPreprocess", Source, arch)
+            .facts(&["virtual_archs"])
+            .reads(&["sources"])
+            .writes(role, "{stem}.ii")
+            .writes("log", "{stem}.ii.log")
+    };
     let cicc = Stage::new("nvcc_cicc", "CudaCicc", Source, Virtual)
         .facts(&["src_name"])
         .reads(&["preprocessed"])
@@ -85,16 +92,13 @@ pub fn nvcc() -> Vec<Stage> {
         .writes("stub", "{stem}.stub.c")
         .writes("log", "{stem}.cicc.log");
     let compile = [
+        preprocess(ONCE, "host_preprocessed"),
         Stage::new("nvcc_cudafe", "CudaFrontEnd", Source, ONCE)
-            .facts(&["virtual_archs"])
-            .reads(&["sources"])
+            .facts(&["src_name"])
+            .reads(&["host_preprocessed"])
             .writes("host_source", "{stem}.host.cpp")
             .writes("log", "{stem}.cudafe.log"),
-        Stage::new("nvcc_preprocess", "CudaPreprocess", Source, Virtual)
-            .facts(&["virtual_archs"])
-            .reads(&["sources"])
-            .writes("preprocessed", "{stem}.ii")
-            .writes("log", "{stem}.ii.log"),
+        preprocess(Virtual, "preprocessed"),
         cicc.clone().unless("lto"),
         cicc.when("lto").writes("ltoir", "{stem}.ltoir"),
         Stage::new("nvcc_ptxas", "CudaPtxas", Source, Real)

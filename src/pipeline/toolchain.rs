@@ -57,6 +57,7 @@ pub struct Table {
     pub compiler: Compiler,
     pub language: &'static str,
     pub version: String,
+    pub clang: String,
     pub archs: Archs,
     pub features: Vec<&'static str>,
     pub sdks: BTreeMap<&'static str, Mount>,
@@ -95,6 +96,7 @@ impl Table {
             compiler,
             language,
             version: sdk.version.clone(),
+            clang: sdk.clang.clone(),
             archs: if compiler == Compiler::Cc {
                 Archs::default()
             } else {

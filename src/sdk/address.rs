@@ -8,8 +8,11 @@ use url::Url;
 
 use super::lock::{Archive, Source};
 
+const NVIDIA: &str = "https://developer.download.nvidia.com/compute/";
+
 pub struct Addresses {
     mirrors: Vec<Url>,
+    nvidia: Vec<Url>,
     debian: OnceLock<Vec<Url>>,
 }
 
@@ -59,7 +62,11 @@ impl Addresses {
         let configured = bases_in("GPUBUILD_DEBIAN_ARCHIVE")?;
         let debian =
             if configured.is_empty() { OnceLock::new() } else { OnceLock::from(configured) };
-        Ok(Self { mirrors: bases_in("GPUBUILD_MIRROR")?, debian })
+        let mut nvidia = bases_in("GPUBUILD_NVIDIA_ARCHIVE")?;
+        if nvidia.is_empty() {
+            nvidia.push(Url::parse(NVIDIA)?);
+        }
+        Ok(Self { mirrors: bases_in("GPUBUILD_MIRROR")?, nvidia, debian })
     }
 
     pub fn conda_channel() -> Channel {
@@ -69,6 +76,8 @@ impl Addresses {
     /// The addresses of a file of `source` itself, such as an index.
     pub fn at_source(&self, source: Source, path: &str) -> Vec<Url> {
         match source {
+            Source::Nvidia => self.nvidia.iter().map(|base| below(base, path)).collect(),
+            Source::Url => Url::parse(path).into_iter().collect(),
             Source::CondaForge => vec![below(Self::conda_channel().base_url.url(), path)],
             Source::Debian => {
                 self.debian.get_or_init(apt_archives).iter().map(|base| below(base, path)).collect()

@@ -7,11 +7,13 @@ use std::{
     fs::{self, File},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
+    time::{Duration, SystemTime},
 };
 
 use anyhow::{Context, Result};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use rayon::prelude::*;
+use url::Url;
 use walkdir::{WalkDir, os::unix::MetadataExt};
 
 use super::{
@@ -47,6 +49,12 @@ fn lock(entry: &Path) -> Result<File> {
     take().with_context(|| {
         format!("cannot write {}; set GPUBUILD_CACHE to a writable folder", entry.display())
     })
+}
+
+/// The date of an entry's lock is that of its last use. A read-only cache keeps none.
+fn note_use(entry: &Path) {
+    let _ = File::open(with_suffix(entry, ".lock"))
+        .and_then(|lock| lock.set_modified(SystemTime::now()));
 }
 
 /// Changes when a file of the tree is added, removed or rewritten.
@@ -155,6 +163,10 @@ impl Cache {
 
     /// Makes sure that each component is unpacked, whole, at its [`Self::component_path`].
     pub fn fetch(&self, components: &[Component]) -> Result<()> {
+        for component in components {
+            let archives = component.archives.iter().map(|archive| self.archive_path(archive));
+            archives.chain([self.component_path(component)]).for_each(|entry| note_use(&entry));
+        }
         let is_missing = |component: &&Component| !is_sealed(&self.component_path(component));
         let missing: Vec<&Component> = components.par_iter().filter(is_missing).collect();
         let archives: Vec<&Archive> =
@@ -175,9 +187,9 @@ impl Cache {
             fs::remove_dir_all(leftover)
                 .with_context(|| format!("cannot remove {}", leftover.display()))?;
         }
-        let archives: Vec<PathBuf> =
-            component.archives.iter().map(|archive| self.archive_path(archive)).collect();
-        if let Err(error) = unpack::component(&component.layout, &archives, &partial) {
+        if let Err(error) =
+            unpack::checked(component, |archive| self.archive_path(archive), &partial)
+        {
             let _ = fs::remove_dir_all(&partial);
             return Err(error.context(format!(
                 "cannot unpack {} into {}",
@@ -190,13 +202,68 @@ impl Cache {
     }
 
     /// The addresses that another downloader, Bazel's, should try for `archive`.
-    pub fn addresses(&self, archive: &Archive) -> Result<Vec<url::Url>> {
+    pub fn addresses(&self, archive: &Archive) -> Result<Vec<Url>> {
         let path = self.archive_path(archive);
-        let cached =
-            url::Url::from_file_path(&path).ok().filter(|_| download::is_intact(&path, archive));
-        match (cached, self.addresses.of(archive)) {
-            (Some(cached), others) => Ok([vec![cached], others.unwrap_or_default()].concat()),
-            (None, others) => others,
+        let cached = Url::from_file_path(&path).ok().context("the cache's path is not absolute")?;
+        // With no address Bazel would not even look into its own cache and `--distdir`.
+        let others = self.addresses.of(archive).unwrap_or_default();
+        let is_first = others.is_empty() || download::is_intact(&path, archive);
+        Ok(is_first.then_some(cached).into_iter().chain(others).collect())
+    }
+
+    /// Every archive and component in the cache.
+    pub fn entries(&self) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        for (folder, depth) in [("archives", 2), ("sdks", 1)] {
+            let found = WalkDir::new(self.root.join(folder))
+                .min_depth(depth)
+                .max_depth(depth)
+                .sort_by_file_name();
+            for lock in found
+                .into_iter()
+                .flatten()
+                .filter(|entry| entry.path().extension() == Some("lock".as_ref()))
+            {
+                let path = lock.path().with_extension("");
+                let parts = [path.clone(), with_suffix(&path, ".partial")];
+                let files = parts
+                    .iter()
+                    .flat_map(WalkDir::new)
+                    .flatten()
+                    .filter_map(|entry| entry.metadata().ok());
+                let size = files.map(|metadata| metadata.len()).sum();
+                if size > 0 {
+                    entries.push(Entry {
+                        path,
+                        size,
+                        unused_for: lock.metadata()?.modified()?.elapsed().unwrap_or_default(),
+                    });
+                }
+            }
         }
+        Ok(entries)
+    }
+}
+
+pub struct Entry {
+    pub path: PathBuf,
+    pub size: u64,
+    pub unused_for: Duration,
+}
+
+impl Entry {
+    /// Removes the entry. Its lock stays, for processes that wait on it.
+    pub fn remove(&self) -> Result<()> {
+        let _lock = lock(&self.path)?;
+        for path in [".seal", ".partial", ""]
+            .map(|suffix| with_suffix(&self.path, suffix))
+            .iter()
+            .filter(|path| path.exists())
+        {
+            let result =
+                if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
+            result.with_context(|| format!("cannot remove {}", path.display()))?;
+        }
+        Ok(())
     }
 }

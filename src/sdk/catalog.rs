@@ -31,6 +31,8 @@ pub struct Catalog {
 pub struct Release {
     pub gcc: String,
     pub clang: Vec<String>,
+    #[serde(default)]
+    pub nvidia: String,
     pub archs: String,
 }
 

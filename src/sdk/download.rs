@@ -12,6 +12,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use indicatif::ProgressBar;
+use netrc::Netrc;
 use reqwest::{StatusCode, blocking::Client};
 use sha2::{Digest, Sha256};
 use url::Url;
@@ -38,7 +39,7 @@ enum Failure {
 }
 
 /// An address without the parts that may hold credentials.
-fn shown(url: &Url) -> String {
+pub fn without_credentials(url: &Url) -> String {
     let mut url = url.clone();
     let _ = (url.set_username(""), url.set_password(None));
     url.set_query(None);
@@ -49,8 +50,12 @@ fn causes(error: impl Into<anyhow::Error>) -> String {
     format!("{:#}", error.into())
 }
 
-/// Copies `from` to `to`, and says how the bytes differ from the pin if they do.
-fn copy_checked(mut from: impl Read, mut to: impl Write, archive: &Archive) -> Result<(), Failure> {
+/// Copies `from` to `to`, and returns the size or says how the bytes differ from the pin.
+fn copy_checked(
+    mut from: impl Read,
+    mut to: impl Write,
+    archive: &Archive,
+) -> Result<u64, Failure> {
     let mut hasher = Sha256::new();
     let mut buffer = vec![0; 1 << 18];
     let mut size = 0;
@@ -72,7 +77,7 @@ fn copy_checked(mut from: impl Read, mut to: impl Write, archive: &Archive) -> R
             archive.size
         )))
     } else if sum == archive.sha256 {
-        Ok(())
+        Ok(size)
     } else {
         Err(Failure::Final(format!(
             "wrong checksum: its SHA-256 is {sum}, and the pin says {}",
@@ -112,7 +117,16 @@ impl Downloader {
             let _ =
                 self.client.set(builder.build().map_err(|error| Failure::Final(causes(error)))?);
         }
-        let request = self.client.wait().get(url.clone());
+        let mut request = self.client.wait().get(url.clone());
+        // Only an entry for this very host counts, and a redirect to another drops the header.
+        let netrc = Netrc::new().unwrap_or_default();
+        if let Some(login) = url
+            .host_str()
+            .and_then(|host| netrc.hosts.get(host))
+            .filter(|_| url.username().is_empty())
+        {
+            request = request.basic_auth(&login.login, Some(&login.password));
+        }
         let response =
             request.send().map_err(|error| Failure::Passing(causes(error.without_url())))?;
         let status = response.status();
@@ -146,7 +160,7 @@ impl Downloader {
                         thread::sleep(FIRST_PAUSE * attempt)
                     }
                     Err(Failure::Passing(reason) | Failure::Final(reason)) => {
-                        reasons.push(format!("\n  {}: {reason}", shown(url)));
+                        reasons.push(format!("\n  {}: {reason}", without_credentials(url)));
                         break;
                     }
                 }
@@ -169,6 +183,13 @@ impl Downloader {
         })
     }
 
+    /// The size of the archive that has the pinned checksum.
+    pub fn size(&self, archive: &Archive, urls: &[Url]) -> Result<u64> {
+        self.try_each(archive.file_name(), urls, |content| {
+            copy_checked(content, io::sink(), archive)
+        })
+    }
+
     /// Fills `file` with the pinned archive.
     pub fn archive(
         &self,
@@ -179,7 +200,7 @@ impl Downloader {
     ) -> Result<()> {
         self.try_each(archive.file_name(), urls, |content| {
             file.set_len(0).and_then(|()| file.rewind()).map_err(Failure::Disk)?;
-            copy_checked(progress.wrap_read(content), file, archive)
+            copy_checked(progress.wrap_read(content), file, archive).map(drop)
         })
     }
 }

@@ -1,11 +1,17 @@
 //! The lock format, which the built-in pins and `gpu.lock.json` share.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::recipe::{ComponentId, Layout};
+use super::{
+    recipe::{ComponentId, Layout, Supplier},
+    sources::local,
+};
 use crate::text;
 
 pub const FORMAT: u32 = 1;
@@ -41,6 +47,9 @@ pub struct Archive {
 pub enum Source {
     CondaForge,
     Debian,
+    Nvidia,
+    /// The path is a whole URL, which MODULE.bazel gave.
+    Url,
 }
 
 impl Archive {
@@ -48,7 +57,7 @@ impl Archive {
         self.path.rsplit('/').next().unwrap_or(&self.path)
     }
 
-    fn check(&self) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
         let is_hex = self.sha256.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
         ensure!(
             is_hex && self.sha256.len() == 64,
@@ -123,6 +132,8 @@ pub struct Component {
     pub id: ComponentId,
     pub archives: Vec<Archive>,
     pub layout: Layout,
+    /// For a local folder, its state.
+    pub fingerprint: String,
 }
 
 impl Pins {
@@ -132,12 +143,17 @@ impl Pins {
     }
 
     pub fn component(&self, id: &ComponentId) -> Result<Component> {
+        let component = |archives, fingerprint| Component {
+            id: id.clone(),
+            archives,
+            layout: id.recipe().layout,
+            fingerprint,
+        };
+        if let Supplier::Local(folder) = &id.supplier {
+            return Ok(component(Vec::new(), local::fingerprint(folder)?));
+        }
         match self.lock.archives(id) {
-            Some(archives) => Ok(Component {
-                id: id.clone(),
-                archives: archives.clone(),
-                layout: id.recipe().layout,
-            }),
+            Some(archives) => Ok(component(archives.clone(), String::new())),
             None if self.is_built_in => bail!(
                 "{id} has no built-in pins. Add `gpu.lock(file = \"//:gpu.lock.json\")` to MODULE.bazel and run `gpubuild lock`."
             ),
@@ -147,9 +163,25 @@ impl Pins {
 }
 
 impl Component {
+    /// What to unpack, given where each archive is.
+    pub fn contents(&self, path_of: impl Fn(&Archive) -> PathBuf) -> Result<Vec<PathBuf>> {
+        if let Supplier::Local(folder) = &self.id.supplier {
+            return Ok(vec![folder.clone()]);
+        }
+        ensure!(
+            !self.archives.is_empty(),
+            "the source of this SDK had no {} for version {} when it was pinned. Choose another `source` or `version`.",
+            self.id.recipe,
+            self.id.version
+        );
+        Ok(self.archives.iter().map(path_of).collect())
+    }
+
     /// Stands for the component's files in cache folders and in the keys of actions.
     pub fn hash(&self) -> String {
         let sums: Vec<&str> = self.archives.iter().map(|archive| archive.sha256.as_str()).collect();
-        text::short_hash(serde_json::json!([UNPACK_REVISION, sums, self.layout]).to_string())
+        text::short_hash(
+            serde_json::json!([UNPACK_REVISION, sums, self.layout, self.fingerprint]).to_string(),
+        )
     }
 }

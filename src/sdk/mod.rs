@@ -9,7 +9,8 @@ pub mod recipe;
 pub mod request;
 pub mod resolve;
 pub mod sources;
+pub mod tag;
 pub mod unpack;
 
 pub use address::Addresses;
-pub use download::Downloader;
+pub use download::{Downloader, without_credentials};

@@ -1,43 +1,127 @@
 //! What `toolchains/components.toml` says about how a component is put together.
 
-use std::{collections::BTreeMap, fmt, sync::LazyLock};
+use std::{collections::BTreeMap, fmt, path::PathBuf, sync::LazyLock};
 
 use serde::{Deserialize, Serialize};
+
+use crate::text;
+
+static RECIPES: LazyLock<BTreeMap<String, Recipe>> = LazyLock::new(|| {
+    toml::from_str(include_str!("../../toolchains/components.toml"))
+        .expect("the built-in recipes are valid")
+});
+
+/// Where an SDK's files come from.
+#[derive(Debug, Default, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Supplier {
+    #[default]
+    CondaForge,
+    /// The label of a manifest, such as 12.9.1.
+    Nvidia(String),
+    /// With no URL, Debian.
+    Apt {
+        url: String,
+        suite: String,
+    },
+    /// The SHA-256 of each URL, and what to take off the names of their members.
+    Archives {
+        sums: BTreeMap<String, String>,
+        strip_prefix: String,
+    },
+    Local(PathBuf),
+}
 
 /// One tree of files that is pinned, fetched and cached as a whole, such as `gcc-13.4`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ComponentId {
     pub recipe: String,
     pub version: String,
+    pub supplier: Supplier,
+}
+
+pub fn is_known(recipe: &str) -> bool {
+    RECIPES.contains_key(recipe)
+}
+
+fn with_bases(name: &str) -> Recipe {
+    let mut recipe = RECIPES.get(name).unwrap_or(&RECIPES["rocm_package"]).clone();
+    if let Some(base) = recipe.extends.take() {
+        let base = with_bases(&base);
+        recipe.solve.extend(base.solve);
+        recipe.keep.extend(base.keep);
+        recipe.in_sdk |= base.in_sdk;
+        recipe.optional |= base.optional;
+        recipe.layout.renames.extend(base.layout.renames);
+        recipe.layout.rules.extend(base.layout.rules);
+        recipe.layout.link_targets.extend(base.layout.link_targets);
+    }
+    recipe
 }
 
 impl ComponentId {
     pub fn new(recipe: &str, version: &str) -> Self {
-        Self { recipe: recipe.to_owned(), version: version.to_owned() }
+        Self::from(recipe, version, &Supplier::CondaForge)
+    }
+
+    /// The component as `supplier` gives it or, if it cannot, as conda-forge does.
+    pub fn from(name: &str, version: &str, supplier: &Supplier) -> Self {
+        let recipe = with_bases(name);
+        let is_supplied = match supplier {
+            Supplier::CondaForge => true,
+            Supplier::Nvidia(_) => !recipe.nvidia.is_empty(),
+            Supplier::Apt { .. } => !recipe.apt.is_empty(),
+            Supplier::Archives { .. } | Supplier::Local(_) => recipe.in_sdk && is_known(name),
+        };
+        let supplier = if is_supplied { supplier.clone() } else { Supplier::CondaForge };
+        Self { recipe: name.to_owned(), version: version.to_owned(), supplier }
     }
 
     pub fn recipe(&self) -> Recipe {
-        static RECIPES: LazyLock<BTreeMap<String, Recipe>> = LazyLock::new(|| {
-            toml::from_str(include_str!("../../toolchains/components.toml"))
-                .expect("the built-in recipes are valid")
-        });
-        let mut recipe = RECIPES[&self.recipe].clone();
-        if let Some(base) = recipe.extends.take() {
-            let base = RECIPES[&base].clone();
-            recipe.solve.extend(base.solve);
-            recipe.keep.extend(base.keep);
-            recipe.layout.rules.extend(base.layout.rules);
-            recipe.layout.link_targets.extend(base.layout.link_targets);
+        let template =
+            serde_json::to_string(&with_bases(&self.recipe)).expect("a recipe is plain data");
+        let major = self.version.split('.').next().unwrap_or_default();
+        let text = template
+            .replace("{version}", &self.version)
+            .replace("{major}", major)
+            .replace("{name}", &self.recipe);
+        let mut recipe: Recipe =
+            serde_json::from_str(&text).expect("versions and names are plain text");
+        let top_folder = match &self.supplier {
+            Supplier::Nvidia(_) => "*",
+            Supplier::Archives { strip_prefix, .. } => strip_prefix.trim_matches('/'),
+            _ => "",
+        };
+        if !top_folder.is_empty() {
+            let pattern = regex::escape(top_folder).replace("\\*", "[^/]*");
+            recipe.layout.renames.insert(0, (format!("^{pattern}/"), String::new()));
         }
-        let template = serde_json::to_string(&recipe).expect("a recipe is plain data");
-        serde_json::from_str(&template.replace("{version}", &self.version))
-            .expect("a version is plain text")
+        if recipe.optional
+            && matches!(self.supplier, Supplier::Archives { .. } | Supplier::Local(_))
+        {
+            // The toolkit has a whole SDK's headers already.
+            recipe.layout.rules.retain(|rule| rule.from != "include/");
+            recipe.layout.files.insert("include/.keep".to_owned(), String::new());
+        }
+        recipe
     }
 }
 
+/// The name changes with everything that the choice of archives depends on, so a lock shows its age.
 impl fmt::Display for ComponentId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}", self.recipe, self.version)
+        write!(f, "{}-{}", self.recipe, self.version)?;
+        let hash = |value: serde_json::Value| text::short_hash(value.to_string());
+        match &self.supplier {
+            Supplier::CondaForge => Ok(()),
+            Supplier::Nvidia(label) => write!(f, "-nvidia-{label}"),
+            Supplier::Apt { url, suite } => {
+                write!(f, "-apt-{:.8}", hash(serde_json::json!([url, suite])))
+            }
+            Supplier::Archives { sums, .. } => {
+                write!(f, "-archives-{:.8}", hash(serde_json::json!(sums)))
+            }
+            Supplier::Local(_) => write!(f, "-local"),
+        }
     }
 }
 
@@ -47,21 +131,22 @@ pub struct Recipe {
     pub extends: Option<String>,
     pub solve: Vec<String>,
     pub keep: Vec<String>,
-    pub debian: Option<DebianPackages>,
+    pub debian: Vec<String>,
+    pub nvidia: Vec<String>,
+    pub nvidia_manifest: Option<String>,
+    pub apt: Vec<String>,
+    pub apt_closure: bool,
+    pub in_sdk: bool,
+    pub optional: bool,
     #[serde(flatten)]
     pub layout: Layout,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct DebianPackages {
-    pub suite: String,
-    pub packages: Vec<String>,
 }
 
 /// Where the files of a component's archives go.
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Layout {
+    pub renames: Vec<(String, String)>,
     #[serde(rename = "layout")]
     pub rules: Vec<LayoutRule>,
     pub link_targets: Vec<String>,

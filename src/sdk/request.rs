@@ -1,13 +1,17 @@
 //! The SDKs that a workspace's `MODULE.bazel` asks for.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{
     catalog::{Release, SdkTarget, Vendor},
-    recipe::ComponentId,
+    recipe::{self, ComponentId, Supplier},
+    tag::{self, SdkTag},
 };
 
 pub const NINJA_VERSION: &str = "1.13";
@@ -21,35 +25,33 @@ pub struct Request {
     pub lock: Option<PathBuf>,
 }
 
-#[derive(Debug, Default, Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct SdkTag {
-    pub version: String,
-    /// Empty for the release's default.
-    #[serde(default)]
-    pub clang: String,
-}
-
-/// One release of one vendor, with the compilers chosen for it.
+/// One release of one vendor, with the supplier and the compilers chosen for it.
 #[derive(Debug, Clone)]
 pub struct Sdk {
     pub vendor: Vendor,
     pub version: String,
     pub release: &'static Release,
     pub clang: String,
+    supplier: Supplier,
+    has_own_clang: bool,
+    /// The targets of its repository.
+    pub targets: BTreeMap<String, SdkTarget>,
 }
 
 impl Request {
-    /// The SDKs of `vendor`, each once. The first is the default.
-    pub fn sdks(&self, vendor: Vendor) -> Result<Vec<Sdk>> {
+    fn tagged(&self, vendor: Vendor) -> Result<Vec<Sdk>> {
         let tags = if vendor == Vendor::Cuda { &self.cuda } else { &self.rocm };
-        let mut sdks: Vec<Sdk> = Vec::new();
-        for tag in tags {
-            if sdks.iter().all(|sdk| sdk.version != tag.version) {
-                sdks.push(Sdk::new(vendor, tag)?);
-            }
-        }
-        Ok(sdks)
+        tags.iter().map(|tag| Sdk::new(vendor, tag)).collect()
+    }
+
+    /// The SDKs of `vendor`. The first tag of a version counts, and the first version is the default.
+    pub fn sdks(&self, vendor: Vendor) -> Result<Vec<Sdk>> {
+        let mut versions = BTreeSet::new();
+        Ok(self
+            .tagged(vendor)?
+            .into_iter()
+            .filter(|sdk| versions.insert(sdk.version.clone()))
+            .collect())
     }
 
     pub fn all_sdks(&self) -> Result<Vec<Sdk>> {
@@ -59,46 +61,72 @@ impl Request {
     /// The SDK that a version flag selects; with no `version`, the default.
     pub fn select(&self, vendor: Vendor, version: Option<&str>) -> Result<Sdk> {
         let (name, title) = (vendor.name(), vendor.title());
-        let sdks = self.sdks(vendor)?;
-        match sdks.iter().find(|sdk| version.is_none_or(|version| sdk.version == version)) {
-            Some(sdk) => Ok(sdk.clone()),
-            None if let Some(version) = version => {
-                bail!(
-                    "{title} {version} is not pinned. Add `gpu.{name}(version = \"{version}\")` to MODULE.bazel."
-                )
-            }
-            None => {
-                let example =
-                    vendor.catalog().releases.keys().next_back().map_or("", String::as_str);
-                bail!(
-                    "no {title} is pinned. Add `gpu.{name}(version = \"{example}\")` to MODULE.bazel."
-                )
-            }
-        }
+        let found = self
+            .sdks(vendor)?
+            .into_iter()
+            .find(|sdk| version.is_none_or(|version| sdk.version == version));
+        found.with_context(|| {
+            let newest = vendor.catalog().releases.keys().next_back().map_or("", String::as_str);
+            let what =
+                version.map_or_else(|| title.to_owned(), |version| format!("{title} {version}"));
+            format!(
+                "{what} is not pinned. Add `gpu.{name}(version = \"{}\")` to MODULE.bazel.",
+                version.unwrap_or(newest)
+            )
+        })
     }
 
     /// Every component that some build of the workspace may need.
     pub fn components(&self) -> Result<BTreeSet<ComponentId>> {
         let mut components = BTreeSet::from([ComponentId::new("ninja", NINJA_VERSION)]);
-        for sdk in self.all_sdks()? {
+        for sdk in [self.tagged(Vendor::Cuda)?, self.tagged(Vendor::Rocm)?].concat() {
             components.extend([sdk.toolkit(), sdk.gcc(), sdk.clang(), sdk.clang_profile()]);
-            let targets = sdk.vendor.catalog().targets.values();
-            components.extend(targets.map(|target| sdk.component_of(target)));
+            components.extend(sdk.targets.values().map(|target| sdk.component_of(target)));
         }
         Ok(components)
     }
 }
 
+/// The catalog's targets, and one for each further package.
+fn targets(vendor: Vendor, packages: &[String]) -> Result<BTreeMap<String, SdkTarget>> {
+    let mut targets = vendor.catalog().targets.clone();
+    for name in packages {
+        ensure!(vendor == Vendor::Rocm, "only gpu.rocm has `packages`");
+        let is_free =
+            tag::is_plain_name(name) && !recipe::is_known(name) && !targets.contains_key(name);
+        ensure!(
+            is_free,
+            "`packages` cannot hold `{name}`: it is built in, repeated or no package's name"
+        );
+        let (shared, deps) = (Some("lib/lib*".to_owned()), vec!["hip_headers".to_owned()]);
+        targets.insert(
+            name.clone(),
+            SdkTarget {
+                component: name.clone(),
+                has_headers: true,
+                shared,
+                deps,
+                ..SdkTarget::default()
+            },
+        );
+    }
+    Ok(targets)
+}
+
 impl Sdk {
-    fn new(vendor: Vendor, tag: &SdkTag) -> Result<Self> {
-        let (name, title, version) = (vendor.name(), vendor.title(), &tag.version);
-        let releases = &vendor.catalog().releases;
-        let Some(release) = releases.get(version) else {
+    pub fn new(vendor: Vendor, tag: &SdkTag) -> Result<Self> {
+        Self::checked(vendor, tag)
+            .with_context(|| format!("gpu.{}(version = \"{}\")", vendor.name(), tag.version))
+    }
+
+    fn checked(vendor: Vendor, tag: &SdkTag) -> Result<Self> {
+        let (title, releases) = (vendor.title(), &vendor.catalog().releases);
+        let Some(release) = releases.get(&tag.version) else {
             let known: Vec<&str> = releases.keys().map(String::as_str).collect();
             bail!(
-                "gpu.{name}(version = \"{version}\"): the {title} versions are {}. \
-                 A new one needs an entry in toolchains/{name}.toml of rules_gpu.",
-                known.join(", ")
+                "the {title} versions are {}. A new one needs an entry in toolchains/{}.toml of rules_gpu.",
+                known.join(", "),
+                vendor.name()
             );
         };
         let clang = if tag.clang.is_empty() { &release.clang[0] } else { &tag.clang };
@@ -108,15 +136,33 @@ impl Sdk {
             };
             let pairs: Vec<String> = releases.iter().map(pair).collect();
             bail!(
-                "gpu.{name}(version = \"{version}\", clang = \"{clang}\"): these do not go together. What works: {}.",
+                "this version and clang {clang} do not go together. What works: {}.",
                 pairs.join("; ")
             );
         }
-        Ok(Self { vendor, version: version.clone(), release, clang: clang.clone() })
+        let supplier = tag.supplier(vendor, release)?;
+        let is_amds = match &supplier {
+            Supplier::Apt { url, .. } => !url.is_empty(),
+            Supplier::Archives { .. } | Supplier::Local(_) => vendor == Vendor::Rocm,
+            Supplier::CondaForge | Supplier::Nvidia(_) => false,
+        };
+        Ok(Self {
+            vendor,
+            version: tag.version.clone(),
+            release,
+            clang: clang.clone(),
+            supplier,
+            has_own_clang: is_amds && tag.clang.is_empty(),
+            targets: targets(vendor, &tag.packages)?,
+        })
+    }
+
+    fn part(&self, recipe: &str) -> ComponentId {
+        ComponentId::from(recipe, &self.version, &self.supplier)
     }
 
     pub fn toolkit(&self) -> ComponentId {
-        ComponentId::new(self.vendor.name(), &self.version)
+        self.part(self.vendor.name())
     }
 
     pub fn gcc(&self) -> ComponentId {
@@ -124,10 +170,11 @@ impl Sdk {
     }
 
     pub fn clang(&self) -> ComponentId {
-        ComponentId::new(
-            if self.vendor == Vendor::Rocm { "hip_clang" } else { "clang" },
-            &self.clang,
-        )
+        match self.vendor {
+            Vendor::Cuda => ComponentId::new("clang", &self.clang),
+            Vendor::Rocm if self.has_own_clang => self.part("rocm_clang"),
+            Vendor::Rocm => ComponentId::new("hip_clang", &self.clang),
+        }
     }
 
     pub fn clang_profile(&self) -> ComponentId {
@@ -135,8 +182,6 @@ impl Sdk {
     }
 
     pub fn component_of(&self, target: &SdkTarget) -> ComponentId {
-        let major = self.version.split('.').next().unwrap_or_default();
-        let version = if target.component == "hip_runtime" { major } else { &self.version };
-        ComponentId::new(&target.component, version)
+        self.part(&target.component)
     }
 }

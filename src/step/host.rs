@@ -39,11 +39,9 @@ pub fn link_flags(root: &str) -> Vec<String> {
     let mut flags = driver_flags(root);
     flags.extend(runtimes.map(|runtime| format!("-static-{runtime}")));
     // A shared library that brings its own libstdc++ must not bind to parts of this one.
-    flags.extend(words![
-        "-Wl,--exclude-libs,libstdc++.a",
-        "-Wl,--as-needed",
-        "-Wl,-z,relro,-z,now"
-    ]);
+    flags.extend(words!["-Wl,--exclude-libs,libstdc++.a", "-Wl,-z,relro,-z,now"]);
+    // A vendor's library may need more of the machine than the pinned glibc has.
+    flags.push("-Wl,--allow-shlib-undefined".to_owned());
     flags
 }
 
@@ -126,7 +124,8 @@ fn matching(pattern: &str) -> Result<Vec<String>> {
     };
     let folder = start.rsplit_once('/').map_or(".", |(folder, _)| folder);
     let mut files = Vec::new();
-    for entry in fs::read_dir(folder).at(folder)? {
+    // A package of headers alone has no such folder.
+    for entry in fs::read_dir(folder).into_iter().flatten() {
         files.push(format!("{folder}/{}", entry.at(folder)?.file_name().display()));
     }
     files.retain(|file| file.starts_with(start) && file.ends_with(end));

@@ -107,7 +107,8 @@ fn role(request: &Request, name: &str) -> String {
 /// A forced include reads the user's files. Full debug information would lose the
 /// using-declarations of precompiled headers, and so differ from a plain compile's.
 fn forbids_precompiling(option: &str) -> bool {
-    let is_full_debug = option.starts_with("-g") && !option.starts_with("-gline-") && option != "-g0";
+    let is_full_debug =
+        option.starts_with("-g") && !option.starts_with("-gline-") && option != "-g0";
     is_full_debug || option.starts_with("-include") || option.starts_with("-imacros")
 }
 

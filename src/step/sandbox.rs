@@ -26,6 +26,10 @@ pub const TMP: &str = "_gpu_tmp";
 /// What the compilers take for their working folder: they trust `PWD` if it leads there.
 pub const CWD: &str = "/proc/self/cwd";
 
+/// Compilers grow their heap and then exit: large steps and huge pages save them page faults.
+const MALLOC_TUNING: &str = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=16777216:\
+    glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=1073741824";
+
 pub fn tmp(name: &str) -> String {
     format!("{TMP}/{name}")
 }
@@ -135,6 +139,7 @@ impl<'a> Sandbox<'a> {
             .env("NVVMIR_LIBRARY_DIR", format!("{SDK}/cuda/nvvm/libdevice"))
             .envs([("PWD", CWD), ("TMPDIR", TMP), ("LC_ALL", "C"), ("TZ", "UTC0")])
             .env("SOURCE_DATE_EPOCH", "0")
+            .env("GLIBC_TUNABLES", MALLOC_TUNING)
             .stdin(Stdio::null())
             .output()
             .at(program)?;

@@ -175,10 +175,12 @@ impl Loader {
 
 /// The interpreter's message, with the place first.
 pub fn explain(error: &starlark::Error) -> anyhow::Error {
-    let place = |span: &FileSpan| format!("{}:{}", span.filename(), span.resolve_span().begin.line + 1);
+    let place =
+        |span: &FileSpan| format!("{}:{}", span.filename(), span.resolve_span().begin.line + 1);
     let mut text = error.span().map(|span| place(span) + ": ").unwrap_or_default();
     text += &error.without_diagnostic().to_string();
-    let callers = error.call_stack().frames.iter().rev().filter_map(|frame| frame.location.as_ref());
+    let callers =
+        error.call_stack().frames.iter().rev().filter_map(|frame| frame.location.as_ref());
     for caller in callers.filter(|caller| Some(*caller) != error.span()) {
         text = format!("{text}\n  called from {}", place(caller));
     }

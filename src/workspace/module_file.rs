@@ -189,9 +189,7 @@ fn evaluate_file(name: &str, evaluation: &Evaluation) -> Result<()> {
     Module::with_temp_heap(|module| {
         let mut eval = Evaluator::new(&module);
         eval.extra = Some(evaluation);
-        eval.eval_module(ast, &globals)
-            .map(drop)
-            .map_err(|error| loader::explain(&error))
+        eval.eval_module(ast, &globals).map(drop).map_err(|error| loader::explain(&error))
     })
 }
 

@@ -43,7 +43,9 @@ fn cuda_lists_give_exactly_their_images(project: &Project) {
     let family = r#"cuda_library(name = "k", srcs = ["k.cu"], archs = ["compute_100f:sm_103,compute_100f"])"#;
     project.package("family", family, &[KERNEL]).build(&["//family:k"]).ok();
     assert!(project.read_text("family/_objs/k/k.cu.compute_100f.ptx").contains(".target sm_100f"));
-    project.build(&["--cuda-compiler=clang", "//family:k"]).fails_with(&["clang 21 cannot build compute_100f"]);
+    project
+        .build(&["--cuda-compiler=clang", "//family:k"])
+        .fails_with(&["clang 21 cannot build compute_100f"]);
 }
 
 fn the_flag_serves_targets_without_archs(project: &Project) {

@@ -7,20 +7,54 @@ use gpubuild::sdk::cache::Cache;
 use crate::support::{Engine, GPUBUILD, Project, assert_has, run, tools};
 
 /// All that a build needs of the machine, with `/bin/sh` and `/proc`; docs/reproducibility.md lists it.
-const SYSTEM_LIBRARIES: [&str; 7] = ["libc.so.6", "libdl.so.2", "libgcc_s.so.1", "libm.so.6", "libpthread.so.0", "librt.so.1", "libutil.so.1"];
+const SYSTEM_LIBRARIES: [&str; 7] = [
+    "libc.so.6",
+    "libdl.so.2",
+    "libgcc_s.so.1",
+    "libm.so.6",
+    "libpthread.so.0",
+    "librt.so.1",
+    "libutil.so.1",
+];
 const LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
 
 const PATH_VARIABLES: [&str; 11] = [
-    "CUDA_HOME", "CUDA_PATH", "ROCM_PATH", "HIP_PATH", "CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "LD_LIBRARY_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "PATH",
+    "CUDA_HOME",
+    "CUDA_PATH",
+    "ROCM_PATH",
+    "HIP_PATH",
+    "CPATH",
+    "CPLUS_INCLUDE_PATH",
+    "LIBRARY_PATH",
+    "LD_LIBRARY_PATH",
+    "COMPILER_PATH",
+    "GCC_EXEC_PREFIX",
+    "PATH",
 ];
-const OPTION_VARIABLES: [&str; 5] = ["NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS", "HIPCC_COMPILE_FLAGS_APPEND", "CCC_OVERRIDE_OPTIONS", "PTXAS_FLAGS"];
+const OPTION_VARIABLES: [&str; 5] = [
+    "NVCC_APPEND_FLAGS",
+    "NVCC_PREPEND_FLAGS",
+    "HIPCC_COMPILE_FLAGS_APPEND",
+    "CCC_OVERRIDE_OPTIONS",
+    "PTXAS_FLAGS",
+];
 
 /// Writes a toolkit whose every file breaks a build that reads it.
 fn write_decoy(project: &Project) {
     for header in ["cuda_runtime.h", "hip/hip_runtime.h", "vector", "stdio.h", "math.h"] {
-        project.write(format!("decoy/{header}"), "#error decoy\n").write(format!("decoy/include/{header}"), "#error decoy\n");
+        project
+            .write(format!("decoy/{header}"), "#error decoy\n")
+            .write(format!("decoy/include/{header}"), "#error decoy\n");
     }
-    for file in ["libcudart_static.a", "libz.so.1", "libzstd.so.1", "bin/ptxas", "bin/nvcc", "nvvm/libdevice/libdevice.10.bc", "amdgcn/bitcode/ocml.bc"] {
+    for file in [
+        "libcudart_static.a",
+        "libz.so.1",
+        "libzstd.so.1",
+        "bin/ptxas",
+        "bin/nvcc",
+        "nvvm/libdevice/libdevice.10.bc",
+        "amdgcn/bitcode/ocml.bc",
+    ] {
         project.write(format!("decoy/{file}"), "decoy");
     }
 }
@@ -31,9 +65,20 @@ fn the_examples_build_and_run_in_a_root_with_nothing_else() {
     write_decoy(project.add_examples());
     run(project.gpubuild().args(["fetch", "--cuda-compiler=clang"])).ok();
 
-    let (mut root, decoy) = (Command::new(tools::conda_program("bubblewrap", "bwrap")), project.root.join("decoy"));
+    let (mut root, decoy) =
+        (Command::new(tools::conda_program("bubblewrap", "bwrap")), project.root.join("decoy"));
     root.args("--unshare-all --clearenv --proc /proc --dev /dev --chdir /workspace".split(' '));
-    root.args(["--setenv", "GPUBUILD_CACHE", "/cache", "--setenv", "TMPDIR", "/workspace", "--bind"]).arg(&project.root).arg("/workspace");
+    root.args([
+        "--setenv",
+        "GPUBUILD_CACHE",
+        "/cache",
+        "--setenv",
+        "TMPDIR",
+        "/workspace",
+        "--bind",
+    ])
+    .arg(&project.root)
+    .arg("/workspace");
     let mut mount = |from: &Path, to: &str| {
         root.arg("--ro-bind").arg(from).arg(to);
     };
@@ -46,7 +91,14 @@ fn the_examples_build_and_run_in_a_root_with_nothing_else() {
     for name in SYSTEM_LIBRARIES {
         mount(&libraries.join(name), &libraries.join(name).to_string_lossy());
     }
-    for place in ["/usr/local/cuda", "/usr/local/cuda-12.9", "/usr/lib/cuda", "/opt/rocm", "/usr/include", "/usr/local/include"] {
+    for place in [
+        "/usr/local/cuda",
+        "/usr/local/cuda-12.9",
+        "/usr/lib/cuda",
+        "/opt/rocm",
+        "/usr/include",
+        "/usr/local/include",
+    ] {
         mount(&decoy, place);
     }
     for name in PATH_VARIABLES {
@@ -56,7 +108,10 @@ fn the_examples_build_and_run_in_a_root_with_nothing_else() {
         root.args(["--setenv", name, "--no-such-option"]);
     }
     let script = "/gpubuild test --offline //... && /gpubuild test --offline --cuda-compiler=clang //saxpy_cuda:all //rdc:all";
-    assert_has(&run(root.args(["/bin/sh", "-c", script])).ok(), &["8 passed, 0 failed", "3 passed, 0 failed"]);
+    assert_has(
+        &run(root.args(["/bin/sh", "-c", script])).ok(),
+        &["8 passed, 0 failed", "3 passed, 0 failed"],
+    );
 }
 
 #[test]
@@ -66,6 +121,12 @@ fn bazel_actions_ignore_the_variables_that_they_are_given() {
     let decoy = project.root.join("decoy");
     let paths = PATH_VARIABLES.map(|name| format!("--action_env={name}={}", decoy.display()));
     let options = OPTION_VARIABLES.map(|name| format!("--action_env={name}=--no-such-option"));
-    run(project.bazel().arg("build").args(paths).args(options).args(["//saxpy_cuda:saxpy", "//saxpy_hip:saxpy_test.lib"])).ok();
+    run(project
+        .bazel()
+        .arg("build")
+        .args(paths)
+        .args(options)
+        .args(["//saxpy_cuda:saxpy", "//saxpy_hip:saxpy_test.lib"]))
+    .ok();
     assert!(project.bin("saxpy_cuda/libsaxpy.a").exists());
 }

@@ -9,10 +9,7 @@ use crate::support::{Engine, Project, device_code, run};
 /// Sources that take the common precompiled header, the prelude alone, and neither.
 const SOURCES: [(&str, &str); 3] = [
     ("common.cu", "#include <stdio.h>\n#include COMMON\n"),
-    (
-        "macro_first.cu",
-        "#define _CG_DEBUG\n#undef NDEBUG\n#include <assert.h>\n#include COMMON\n",
-    ),
+    ("macro_first.cu", "#define _CG_DEBUG\n#undef NDEBUG\n#include <assert.h>\n#include COMMON\n"),
     ("defined.cu", "#include COMMON\n"),
 ];
 const BODY: &str = "template <int N> __global__ void k(float* p) { __shared__ float s[N]; s[threadIdx.x] = sinf(p[1]) / p[2]; __syncthreads(); p[0] = s[3] + sqrtf(p[3]); }\n\
@@ -71,7 +68,8 @@ fn drive(project: &Project, compiler: &str, source: &str, options: &str, output:
         ),
     };
     let line = format!("exec _gpu_sdk/{driver} {options} {source} -o \"$0\"");
-    let path = format!("_gpu_sdk/gcc/bin:_gpu_sdk/cuda/bin:{}", device_code::bundler_path().display());
+    let path =
+        format!("_gpu_sdk/gcc/bin:_gpu_sdk/cuda/bin:{}", device_code::bundler_path().display());
     run(Command::new("/bin/sh")
         .args(["-c", &line])
         .arg(output)
@@ -92,7 +90,9 @@ fn without_folder(ptx: &str) -> String {
 /// The lines of a bitcode file as text. With a precompiled header, two helpers of clang's swap places.
 fn sorted_ir(project: &Project, bitcode: &Path) -> Vec<String> {
     let mut clang = Command::new(project.root.join("gpubuild-out/sdk/hip_clang-21/bin/clang++"));
-    clang.args("-cc1 -triple amdgcn-amd-amdhsa -disable-llvm-passes -emit-llvm -o - -x ir".split(' '));
+    clang.args(
+        "-cc1 -triple amdgcn-amd-amdhsa -disable-llvm-passes -emit-llvm -o - -x ir".split(' '),
+    );
     let text = run(clang.arg(bitcode)).stdout();
     let mut lines: Vec<String> = text.lines().skip(1).map(str::to_owned).collect();
     lines.sort();

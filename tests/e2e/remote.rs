@@ -54,15 +54,36 @@ fn every_action_runs_remotely_and_a_second_checkout_runs_none() {
         let tool = project.add_examples().root.join("gpubuild");
         fs::copy(GPUBUILD, &tool).unwrap();
         let mut bazel = project.bazel();
-        bazel.args(["test", "--spawn_strategy=remote", "--jobs=2", "--remote_download_minimal", "--experimental_output_paths=strip"]);
-        run(bazel.arg(format!("--remote_executor=grpc://127.0.0.1:{}", server.port)).arg("//...").env("GPUBUILD_TOOL", tool)).ok()
+        bazel.args([
+            "test",
+            "--spawn_strategy=remote",
+            "--jobs=2",
+            "--remote_download_minimal",
+            "--experimental_output_paths=strip",
+        ]);
+        run(bazel
+            .arg(format!("--remote_executor=grpc://127.0.0.1:{}", server.port))
+            .arg("//...")
+            .env("GPUBUILD_TOOL", tool))
+        .ok()
     };
     let (first, second) = (test("remote"), test("remote-in/another/folder"));
     for output in [&first, &second] {
         assert_has(output, &["8 tests pass"]);
     }
-    let ran = |output| processes(output).split([':', ',', '.']).skip(2).filter_map(|part| Some(part.trim().split_once(' ')?.1)).collect::<Vec<_>>();
-    assert!(ran(&first).contains(&"remote") && ran(&first).iter().all(|place| place.starts_with("remote") || *place == "internal"), "{}", processes(&first));
+    let ran = |output| {
+        processes(output)
+            .split([':', ',', '.'])
+            .skip(2)
+            .filter_map(|part| Some(part.trim().split_once(' ')?.1))
+            .collect::<Vec<_>>()
+    };
+    assert!(
+        ran(&first).contains(&"remote")
+            && ran(&first).iter().all(|place| place.starts_with("remote") || *place == "internal"),
+        "{}",
+        processes(&first)
+    );
     assert_eq!(ran(&second), ["remote cache hit", "internal"], "{}", processes(&second));
 }
 
@@ -70,7 +91,10 @@ fn every_action_runs_remotely_and_a_second_checkout_runs_none() {
 #[test]
 fn another_checkout_builds_the_same_runner() {
     let checkout = tempfile::tempdir().unwrap();
-    let sources = WalkDir::new(repository().join("src/step")).into_iter().map(Result::unwrap).filter(|entry| entry.file_type().is_file());
+    let sources = WalkDir::new(repository().join("src/step"))
+        .into_iter()
+        .map(Result::unwrap)
+        .filter(|entry| entry.file_type().is_file());
     for source in sources.map(walkdir::DirEntry::into_path).chain([repository().join("build.rs")]) {
         let copy = checkout.path().join(source.strip_prefix(repository()).unwrap());
         fs::create_dir_all(copy.parent().unwrap()).unwrap();
@@ -79,9 +103,16 @@ fn another_checkout_builds_the_same_runner() {
     let manifest = "[package]\nname = 'other'\nedition = '2024'\n[workspace]\n";
     fs::write(checkout.path().join("Cargo.toml"), manifest).unwrap();
     fs::write(checkout.path().join("src/lib.rs"), "").unwrap();
-    run(Command::new(env!("CARGO")).args(["build", "--offline", "--target-dir=target"]).current_dir(&checkout)).ok();
+    run(Command::new(env!("CARGO"))
+        .args(["build", "--offline", "--target-dir=target"])
+        .current_dir(&checkout))
+    .ok();
     let is_runner = |path: &Path| path.ends_with("out/gpustep");
-    let theirs = WalkDir::new(checkout.path()).into_iter().map(|entry| entry.unwrap().into_path()).find(|path| is_runner(path)).unwrap();
+    let theirs = WalkDir::new(checkout.path())
+        .into_iter()
+        .map(|entry| entry.unwrap().into_path())
+        .find(|path| is_runner(path))
+        .unwrap();
 
     let ours = checkout.path().join("ours");
     run(Command::new(GPUBUILD).args(["bazel", "runner"]).arg(&ours)).ok();

@@ -15,6 +15,7 @@ pub enum Value {
     Call(Box<Call>),
     Select(#[serde(serialize_with = "select")] BTreeMap<String, String>),
     Number(u32),
+    Bool(bool),
 }
 
 fn select<S: Serializer>(

@@ -2,7 +2,10 @@
 //!
 //! Bazel fetches a component's repository only when a target that it builds leads there.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -13,7 +16,7 @@ use crate::{
     sdk::{
         catalog::{INCLUDE_FOLDERS, SdkTarget, Vendor},
         lock::Pins,
-        recipe::ComponentId,
+        recipe::{ComponentId, Supplier},
         request::{Request, Sdk},
     },
     step::host,
@@ -31,6 +34,8 @@ pub struct ComponentRepo {
     /// The [`crate::sdk::lock::Component`], as JSON.
     pub component: String,
     pub build: String,
+    /// What Bazel must watch, for an SDK on this machine.
+    pub local_folder: PathBuf,
 }
 
 fn repo(id: &ComponentId) -> String {
@@ -130,19 +135,31 @@ fn toolchains_hub(request: &Request, pins: &Pins) -> Result<BTreeMap<&'static st
 /// Aliases for the targets of the selected version.
 fn vendor_hub(request: &Request, vendor: Vendor) -> Result<BTreeMap<&'static str, String>> {
     let sdks = request.sdks(vendor)?;
-    let alias = |(name, target): (&String, &SdkTarget)| {
-        let branches = sdks
-            .iter()
-            .map(|sdk| (selected(sdk), format!("{}//:{name}", repo(&sdk.component_of(target)))));
+    let alias = |name: &String| {
+        let branch = |sdk: &Sdk| {
+            Some((
+                selected(sdk),
+                format!("{}//:{name}", repo(&sdk.component_of(sdk.targets.get(name)?))),
+            ))
+        };
         let missing = (
             "//conditions:default".to_owned(),
             format!("@rules_gpu//rules/private:no_{}", vendor.name()),
         );
-        Call::rule("alias", name).with("actual", Value::Select(branches.chain([missing]).collect()))
+        Call::rule("alias", name).with(
+            "actual",
+            Value::Select(sdks.iter().filter_map(branch).chain([missing]).collect()),
+        )
     };
+    let names: BTreeSet<&String> = vendor
+        .catalog()
+        .targets
+        .keys()
+        .chain(sdks.iter().flat_map(|sdk| sdk.targets.keys()))
+        .collect();
     Ok(BTreeMap::from([(
         "BUILD.bazel",
-        render(&vendor.catalog().targets.iter().map(alias).collect::<Vec<_>>())?,
+        render(&names.into_iter().map(alias).collect::<Vec<_>>())?,
     )]))
 }
 
@@ -163,7 +180,8 @@ fn sdk_target(vendor: Vendor, name: &str, target: &SdkTarget) -> Call {
         [("static", &target.r#static), ("shared", &target.shared), ("interface", &target.interface)]
     {
         if let Some(pattern) = pattern {
-            rule = rule.with(attribute, Call::glob([pattern]));
+            rule =
+                rule.with(attribute, Call::glob([pattern]).with("allow_empty", Value::Bool(true)));
         }
     }
     rule
@@ -180,7 +198,7 @@ fn host_toolchain() -> Result<Call> {
         .with("system_libraries", host::system_libraries()))
 }
 
-fn component_build(id: &ComponentId) -> Result<String> {
+fn component_build(id: &ComponentId, sdks: &[Sdk]) -> Result<String> {
     // Each top folder is one input, and one link in a sandbox.
     let top = Call::glob(["*"])
         .with("exclude", vec!["*.bazel".to_owned(), "WORKSPACE".to_owned()])
@@ -192,22 +210,30 @@ fn component_build(id: &ComponentId) -> Result<String> {
             .push(Call::rule("sdk_library", "libraries").with("static", Call::glob(["lib/*.a"]))),
         _ => {}
     }
-    for vendor in Vendor::ALL {
-        let own =
-            vendor.catalog().targets.iter().filter(|(_, target)| target.component == id.recipe);
-        rules.extend(own.map(|(name, target)| sdk_target(vendor, name, target)));
+    if let Some(sdk) =
+        sdks.iter().find(|sdk| sdk.targets.values().any(|target| sdk.component_of(target) == *id))
+    {
+        let own = sdk.targets.iter().filter(|(_, target)| target.component == id.recipe);
+        rules.extend(own.map(|(name, target)| sdk_target(sdk.vendor, name, target)));
     }
     render(&rules)
 }
 
 pub fn repos(request: &Request) -> Result<Repos> {
     let pins = Pins::load(request.lock.as_deref())?;
+    let sdks = request.all_sdks()?;
     let mut repos = Repos::default();
     for id in request.components()? {
         let component = serde_json::to_string(&pins.component(&id)?)?;
-        repos
-            .components
-            .insert(id.to_string(), ComponentRepo { component, build: component_build(&id)? });
+        let local_folder = if let Supplier::Local(folder) = &id.supplier {
+            folder.clone()
+        } else {
+            PathBuf::new()
+        };
+        repos.components.insert(
+            id.to_string(),
+            ComponentRepo { component, build: component_build(&id, &sdks)?, local_folder },
+        );
     }
     repos.hubs.insert("gpu_toolchains", toolchains_hub(request, &pins)?);
     for vendor in Vendor::ALL {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use rattler_conda_types::{
     GenericVirtualPackage, MatchSpec, ParseStrictness, RepoData, RepoDataRecord,
 };
-use rattler_solve::{SolverImpl, SolverTask, resolvo::Solver};
+use rattler_solve::{SolveError, SolverImpl, SolverTask, resolvo::Solver};
 
 use crate::sdk::{
     Addresses, Downloader,
@@ -51,7 +51,10 @@ impl Index {
         let is_kept = |record: &RepoDataRecord| {
             recipe.keep.iter().any(|name| name == record.package_record.name.as_normalized())
         };
-        Solver.solve(task)?.records.into_iter().filter(is_kept).map(pin).collect()
+        match Solver.solve(task) {
+            Err(SolveError::Unsolvable(_)) if recipe.optional => Ok(Vec::new()),
+            solution => solution?.records.into_iter().filter(is_kept).map(pin).collect(),
+        }
     }
 }
 

@@ -1,4 +1,6 @@
-//! Asks each kind of package source what a recipe's packages resolve to today.
+//! Asks each kind of source what a recipe's packages resolve to today.
 
+pub mod apt;
 pub mod conda;
-pub mod debian;
+pub mod local;
+pub mod nvidia;

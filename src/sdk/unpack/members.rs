@@ -3,10 +3,14 @@
 use std::{
     fs::File,
     io::{BufReader, Read},
+    os::unix::fs::PermissionsExt,
     path::Path,
 };
 
 use anyhow::{Context, Result, bail};
+use walkdir::WalkDir;
+
+const MAX_LINK_LENGTH: u64 = 4096;
 
 pub enum Member<'a> {
     File {
@@ -23,6 +27,9 @@ pub type Visit<'a> = &'a mut dyn FnMut(&str, Member) -> Result<()>;
 
 /// Calls `visit` for every member but folders.
 pub fn for_each(archive: &Path, visit: Visit) -> Result<()> {
+    if archive.is_dir() {
+        return folder(archive, visit);
+    }
     let file = BufReader::with_capacity(1 << 18, File::open(archive)?);
     let name = archive.to_string_lossy();
     match archive.extension().and_then(|extension| extension.to_str()) {
@@ -37,6 +44,7 @@ pub fn for_each(archive: &Path, visit: Visit) -> Result<()> {
             }
             bail!("it holds no package");
         }
+        Some("zip" | "whl") => zip_file(file, visit),
         Some("deb") => {
             let mut deb = ar::Archive::new(file);
             while let Some(member) = deb.next_entry() {
@@ -50,6 +58,39 @@ pub fn for_each(archive: &Path, visit: Visit) -> Result<()> {
         }
         _ => tarball(&name, file, visit),
     }
+}
+
+/// An installed SDK, whose links may lead anywhere on the machine.
+fn folder(root: &Path, visit: Visit) -> Result<()> {
+    for entry in WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter().flatten() {
+        if entry.file_type().is_file() {
+            let mut file =
+                File::open(entry.path()).with_context(|| entry.path().display().to_string())?;
+            let is_executable = file.metadata()?.permissions().mode() & 0o100 != 0;
+            visit(
+                &entry.path().strip_prefix(root)?.to_string_lossy(),
+                Member::File { content: &mut file, is_executable },
+            )?;
+        }
+    }
+    Ok(())
+}
+
+fn zip_file(file: BufReader<File>, visit: Visit) -> Result<()> {
+    let mut zip = zip::ZipArchive::new(file)?;
+    for index in 0..zip.len() {
+        let mut member = zip.by_index(index)?;
+        let name = member.name()?.into_owned();
+        if member.is_symlink() {
+            visit(&name, Member::Symlink(std::io::read_to_string(member.take(MAX_LINK_LENGTH))?))?;
+        } else if member.is_file() {
+            // Wheels often lose their modes.
+            let is_executable =
+                name.contains("bin/") || member.unix_mode().is_some_and(|mode| mode & 0o100 != 0);
+            visit(&name, Member::File { content: &mut member, is_executable })?;
+        }
+    }
+    Ok(())
 }
 
 /// Undoes the compression that the suffix of `name` stands for.

@@ -18,8 +18,13 @@ use anyhow::{Context, Result, ensure};
 use globset::{GlobBuilder, GlobSet};
 use members::Member;
 use rayon::prelude::*;
+use regex::Regex;
 
-use super::recipe::{Layout, LayoutRule};
+use super::{
+    lock::{Archive, Component},
+    recipe::{Layout, LayoutRule},
+    sources::local,
+};
 use crate::step::includes::{self, INCLUDE_INDEX, Include};
 
 /// An archive may unpack to this many times its size, plus [`EXPANSION_ALLOWANCE`].
@@ -40,6 +45,7 @@ fn glob_set(patterns: &[String]) -> Result<GlobSet> {
 }
 
 struct Matcher<'a> {
+    renames: Vec<(Regex, &'a str)>,
     rules: Vec<(&'a LayoutRule, GlobSet)>,
     link_targets: GlobSet,
 }
@@ -47,13 +53,23 @@ struct Matcher<'a> {
 impl<'a> Matcher<'a> {
     fn new(layout: &'a Layout) -> Result<Self> {
         let rules = layout.rules.iter().map(|rule| Ok((rule, glob_set(&rule.only)?)));
+        let renames =
+            layout.renames.iter().map(|(pattern, text)| Ok((Regex::new(pattern)?, text.as_str())));
         Ok(Self {
+            renames: renames.collect::<Result<_>>()?,
             rules: rules.collect::<Result<_>>()?,
             link_targets: glob_set(&layout.link_targets)?,
         })
     }
 
+    fn renamed(&self, member: &str) -> String {
+        self.renames.iter().fold(member.to_owned(), |name, (pattern, text)| {
+            pattern.replace(&name, *text).into_owned()
+        })
+    }
+
     fn destinations(&self, member: &str) -> impl Iterator<Item = String> {
+        let member = self.renamed(member);
         self.rules.iter().filter_map(move |(rule, only)| {
             let rest = member.strip_prefix(&rule.from)?;
             (only.is_empty() || only.is_match(rest)).then(|| format!("{}{rest}", rule.to))
@@ -61,7 +77,8 @@ impl<'a> Matcher<'a> {
     }
 
     fn wants(&self, member: &str) -> bool {
-        self.link_targets.is_match(member) || self.destinations(member).next().is_some()
+        self.link_targets.is_match(self.renamed(member))
+            || self.destinations(member).next().is_some()
     }
 }
 
@@ -90,13 +107,19 @@ fn write_file(path: &Path, content: impl Read, is_executable: bool) -> io::Resul
 
 fn extract(archive: &Path, matcher: &Matcher, into: &Path) -> Result<Vec<(String, Entry)>> {
     fs::create_dir_all(into)?;
-    let limit = fs::metadata(archive)?.len() * EXPANSION_FACTOR + EXPANSION_ALLOWANCE;
+    let is_folder = archive.is_dir();
+    let limit = if is_folder {
+        u64::MAX - 1
+    } else {
+        fs::metadata(archive)?.len() * EXPANSION_FACTOR + EXPANSION_ALLOWANCE
+    };
     let mut room = limit;
     let mut entries = Vec::new();
     members::for_each(archive, &mut |name, member| {
         let name = normalized(name)
             .with_context(|| format!("its member `{name}` points outside the archive"))?;
         let entry = match member {
+            Member::File { .. } if is_folder && !matcher.wants(&name) => return Ok(()),
             Member::File { content, is_executable } => {
                 let (path, content) =
                     (into.join(entries.len().to_string()), content.take(room + 1));
@@ -160,8 +183,18 @@ fn include_index(files: &BTreeMap<String, &Path>) -> Result<String> {
     Ok(names.into_iter().flatten().collect::<BTreeSet<_>>().into_iter().collect())
 }
 
+/// Unpacks `component` into the folder `tree`, and checks that it is the declared version.
+pub fn checked(
+    component: &Component,
+    path_of: impl Fn(&Archive) -> PathBuf,
+    tree: &Path,
+) -> Result<()> {
+    archives(&component.layout, &component.contents(path_of)?, tree)?;
+    local::check_version(&component.id, tree)
+}
+
 /// Unpacks `archives` into the folder `tree`. Where two hold a file, the later one wins.
-pub fn component(layout: &Layout, archives: &[PathBuf], tree: &Path) -> Result<()> {
+pub fn archives(layout: &Layout, archives: &[PathBuf], tree: &Path) -> Result<()> {
     let matcher = Matcher::new(layout)?;
     let scratch = tree.join(".members");
     let mut by_size: Vec<(usize, &PathBuf)> = archives.iter().enumerate().collect();

@@ -12,6 +12,10 @@ use crate::step::{
     scan::portable,
 };
 
+/// The host side includes the launch stubs that one arch's device pass wrote.
+const STUB: &str = "unit.stub.c";
+const STUB_OPTION: &str = "--stub_file_name";
+
 /// The jobs for the target's whole arch list, which every pass sees in `__CUDA_ARCH_LIST__`.
 fn all_arch_jobs(sandbox: &Sandbox, side: Side, pack: &Pack) -> Result<Jobs> {
     let mut driver = Driver::compile(sandbox, side, Some(pack))?;
@@ -19,14 +23,6 @@ fn all_arch_jobs(sandbox: &Sandbox, side: Side, pack: &Pack) -> Result<Jobs> {
         driver.gencode(arch, arch);
     }
     driver.jobs()
-}
-
-fn run_preprocessor(sandbox: &Sandbox, jobs: &Jobs, pack: &Pack, output: &str) -> Result<()> {
-    let mut job = jobs.find("preprocessor", |job| job.value("-o") == Some(output))?;
-    for word in job.0.iter_mut().filter(|word| *word == UNIT) {
-        *word = pack.source_argument();
-    }
-    sandbox.run(&job.0)
 }
 
 /// Tells a front end the source's name and its module id, which goes into the names of internal
@@ -44,20 +40,29 @@ fn identify(sandbox: &Sandbox, job: &mut Job, source: &str) -> Result<()> {
     Ok(())
 }
 
+/// Preprocesses the source for the action's arch or, with none, for the host.
 pub fn preprocess(sandbox: &Sandbox) -> Result<()> {
     let pack = Pack::unpack(sandbox, "sources")?;
-    let output = tmp(&format!("{}.cpp1.ii", sandbox.request.one("virtual_arch")?));
-    run_preprocessor(sandbox, &all_arch_jobs(sandbox, Side::Device, &pack)?, &pack, &output)?;
-    sandbox.keep(&output, "preprocessed")
+    let (side, role, output) = match sandbox.request.optional("virtual_arch") {
+        Some(arch) => (Side::Device, "preprocessed", tmp(&format!("{arch}.cpp1.ii"))),
+        None => (Side::Host, "host_preprocessed", tmp("unit.cpp4.ii")),
+    };
+    let jobs = all_arch_jobs(sandbox, side, &pack)?;
+    let mut job = jobs.find("preprocessor", |job| job.value("-o") == Some(&output))?;
+    for word in job.0.iter_mut().filter(|word| *word == UNIT) {
+        *word = pack.source_argument();
+    }
+    sandbox.run(&job.0)?;
+    sandbox.keep(&output, role)
 }
 
-/// Preprocesses the host side and turns it into plain C++.
+/// Turns the host side into plain C++. The result is the same for every arch list.
 pub fn cudafe(sandbox: &Sandbox) -> Result<()> {
-    let pack = Pack::unpack(sandbox, "sources")?;
-    let jobs = all_arch_jobs(sandbox, Side::Host, &pack)?;
-    run_preprocessor(sandbox, &jobs, &pack, &tmp("unit.cpp4.ii"))?;
-    let mut job = jobs.of("cudafe++")?;
-    identify(sandbox, &mut job, &pack.source)?;
+    let mut driver = Driver::compile(sandbox, Side::Host, None)?;
+    let mut job = driver.gencode("compute_80", "compute_80").jobs()?.of("cudafe++")?;
+    job.set(STUB_OPTION, STUB);
+    sandbox.link_input("host_preprocessed", "unit.cpp4.ii")?;
+    identify(sandbox, &mut job, &portable(sandbox.request.one("src_name")?))?;
     sandbox.run(&job.0)?;
     sandbox.keep(&tmp("host.cpp"), "host_source")
 }
@@ -124,11 +129,13 @@ pub fn fatbinary(sandbox: &Sandbox) -> Result<()> {
 pub fn host(sandbox: &Sandbox) -> Result<()> {
     let request = sandbox.request;
     let pack = Pack::unpack(sandbox, "sources")?;
-    let mut job = all_arch_jobs(sandbox, Side::Host, &pack)?.host_compile()?;
+    let jobs = all_arch_jobs(sandbox, Side::Host, &pack)?;
+    let (front_end, mut job) = (jobs.of("cudafe++")?, jobs.host_compile()?);
     sandbox.link_input("host_source", "host.cpp")?;
     sandbox.link_input("fatbin_source", "unit.fatbin.c")?;
-    for stub in request.inputs("stub") {
-        sandbox.link(stub.path, &tmp(&format!("{}.stub.c", stub.virtual_arch)))?;
+    let chosen_arch = front_end.value(STUB_OPTION).and_then(|name| name.strip_suffix(".stub.c"));
+    for stub in request.inputs("stub").filter(|stub| Some(stub.virtual_arch) == chosen_arch) {
+        sandbox.link(stub.path, &tmp(STUB))?;
     }
     job.0.push(format!("-frandom-seed={}", request.unit_id(&pack.source)?));
     host::compile_object(sandbox, job.0)

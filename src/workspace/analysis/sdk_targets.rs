@@ -28,7 +28,8 @@ impl Analyzer<'_> {
     }
 
     pub(super) fn sdk_target(&self, vendor: Vendor, label: &Label) -> Result<Info> {
-        let targets = &vendor.catalog().targets;
+        let sdk = self.sdk(vendor)?;
+        let targets = &sdk.targets;
         let Some(target) = targets.get(&label.name).filter(|_| label.package.is_empty()) else {
             let names: Vec<&str> = targets.keys().map(String::as_str).collect();
             bail!(
@@ -38,7 +39,7 @@ impl Analyzer<'_> {
                 names.join(", ")
             );
         };
-        let component = self.sdk(vendor)?.component_of(target);
+        let component = sdk.component_of(target);
         if let Some(file) = &target.file {
             return Ok(Info { files: vec![self.sdk_file(&component, file)?], ..Info::default() });
         }

@@ -1,9 +1,11 @@
 //! Workspaces for tests, and the programs that tests drive and judge with.
 
+pub mod archives;
 pub mod bazel;
 pub mod device_code;
 pub mod project;
 pub mod recording;
+pub mod server;
 pub mod tools;
 
 use std::{path::Path, process::Command};

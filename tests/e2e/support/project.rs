@@ -7,10 +7,7 @@ use std::{
     sync::{Mutex, MutexGuard, Once, PoisonError},
 };
 
-use gpubuild::sdk::{
-    catalog::Vendor,
-    request::{Request, SdkTag},
-};
+use gpubuild::sdk::{catalog::Vendor, request::Request, tag::SdkTag};
 use walkdir::WalkDir;
 
 use super::{GPUBUILD, Outcome, bazel, repository, run, scratch, tools};
@@ -38,10 +35,7 @@ fn fetch_for_bazel() {
     static FETCHED: Once = Once::new();
     FETCHED.call_once(|| {
         let tags = |versions: &[&str]| {
-            versions
-                .iter()
-                .map(|version| SdkTag { version: (*version).to_owned(), ..SdkTag::default() })
-                .collect()
+            versions.iter().map(|version| SdkTag::of_version(version)).collect()
         };
         let request = Request { cuda: tags(&["12.9", "13.2"]), rocm: tags(&["6.4"]), lock: None };
         for sdk in request.all_sdks().unwrap() {
@@ -98,6 +92,17 @@ impl Project {
         project
     }
 
+    /// Replaces the SDKs of `MODULE.bazel` with `tags`, pinned in `gpu.lock.json`.
+    pub fn pin(&self, tags: &str) -> &Self {
+        let module = fs::read_to_string(self.root.join("MODULE.bazel")).unwrap();
+        let kept: String = module
+            .lines()
+            .filter(|line| !line.starts_with("gpu."))
+            .flat_map(|line| [line, "\n"])
+            .collect();
+        self.write("MODULE.bazel", format!("{kept}{tags}\ngpu.lock(file = '//:gpu.lock.json')\n"))
+    }
+
     pub fn add_examples(&self) -> &Self {
         let examples = repository().join("examples");
         let is_source = |entry: &walkdir::DirEntry| {
@@ -130,7 +135,10 @@ impl Project {
         let build_file = if rules.iter().any(|line| line.contains(", **")) {
             // Bazel allows `**` in macros only.
             let body = rules.join("\n    ").replace("glob(", "native.glob(");
-            self.write(Path::new(package).join("all.bzl"), format!("{LOADS}\ndef declare():\n    {body}\n"));
+            self.write(
+                Path::new(package).join("all.bzl"),
+                format!("{LOADS}\ndef declare():\n    {body}\n"),
+            );
             format!("load(':all.bzl', 'declare')\n{PUBLIC}\ndeclare()\n")
         } else {
             format!("{LOADS}\n{PUBLIC}\n{}\n", rules.join("\n"))

@@ -11,7 +11,7 @@ use gpubuild::sdk::{
     cache::Cache,
     lock::{Archive, Pins},
     recipe::{ComponentId, Layout, LayoutRule, Recipe},
-    sources::{conda, debian},
+    sources::{apt, conda},
     unpack,
 };
 
@@ -39,20 +39,21 @@ fn unpack_below(archives: &[Archive], from: &str, folder: &Path) {
     cache.fetch_archives(&archives.iter().collect::<Vec<_>>()).unwrap();
     let paths: Vec<PathBuf> = archives.iter().map(|archive| cache.archive_path(archive)).collect();
     let rules = vec![LayoutRule { from: from.to_owned(), to: String::new(), only: Vec::new() }];
-    unpack::component(&Layout { rules, ..Layout::default() }, &paths, folder).unwrap();
+    unpack::archives(&Layout { rules, ..Layout::default() }, &paths, folder).unwrap();
 }
 
 /// Unpacks what `packages` hold below `from` into `folder`.
 pub fn unpack_debian(suite: &str, area: &str, packages: &[&str], from: &str, folder: &Path) {
-    let index = debian::Index::download(
+    let index = apt::Index::download(
+        "",
         suite,
         area,
         &Addresses::from_environment().unwrap(),
         &Downloader::new(false),
     )
     .unwrap();
-    let archives: Vec<Archive> =
-        packages.iter().map(|name| index.find(name, "").unwrap()).collect();
+    let names: Vec<String> = packages.iter().map(|name| (*name).to_owned()).collect();
+    let archives = index.pin(&names, "", false).unwrap();
     unpack_below(&archives, from, folder);
 }
 
