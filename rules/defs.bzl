@@ -6,6 +6,7 @@ load(
     _cuda_test = "cuda_test",
     _hip_binary = "hip_binary",
     _hip_test = "hip_test",
+    _requires_gpu = "requires_gpu",
 )
 load(
     "//rules/private:rules.bzl",
@@ -29,3 +30,5 @@ hip_device_code = _hip_device_code
 hip_library = _hip_library
 hip_objects = _hip_objects
 hip_test = _hip_test
+requires_cuda = _requires_gpu
+requires_hip = _requires_gpu

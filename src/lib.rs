@@ -2,6 +2,7 @@
 
 pub mod backends;
 pub mod cli;
+pub mod inspect;
 pub mod pipeline;
 pub mod sdk;
 pub mod step;

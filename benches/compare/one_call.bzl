@@ -15,7 +15,7 @@ def _one_call(ctx):
         arguments = command[1:] + ["-c", ctx.file.src.path, "-o", output.path],
         inputs = depset([ctx.file.src] + ctx.files.hdrs, transitive = headers + [sdk.files for sdk in sdks.values()]),
         outputs = [output],
-        env = {"PATH": ctx.attr.path + ":" + sdks["gcc"].root + "/bin"},
+        env = {"PATH": ":".join([ctx.attr.path] + [sdk.root + "/bin" for sdk in sdks.values()])},
         mnemonic = "OneCall",
     )
     return [DefaultInfo(files = depset([output]))]

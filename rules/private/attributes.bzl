@@ -45,6 +45,8 @@ CUDA = {
     "fatbinopts": attr.string_list(doc = "Options for fatbinary."),
     "ptxasopts": attr.string_list(doc = "Options for ptxas."),
     "_archs": attr.label(default = "//:cuda_archs"),
+    "_copts": attr.label(default = "//:cuda_copts"),
+    "_host_copts": attr.label(default = "//:cuda_host_copts"),
     "_pipeline": attr.label(default = _cuda_pipeline),
     "_runtime": attr.label(default = "//:cuda_runtime"),
 }

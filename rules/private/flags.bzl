@@ -8,8 +8,9 @@ def _flag(ctx):
         fail("--%s is \"%s\"; it must be one of %s" % (ctx.label, value, ", ".join(ctx.attr.values)))
     return [FlagInfo(value = value)]
 
-string_flag = rule(
-    implementation = _flag,
-    build_setting = config.string(flag = True),
-    attrs = {"values": attr.string_list()},
-)
+def _flag_rule(setting):
+    return rule(implementation = _flag, build_setting = setting, attrs = {"values": attr.string_list()})
+
+bool_flag = _flag_rule(config.bool(flag = True))
+string_flag = _flag_rule(config.string(flag = True))
+string_list_flag = _flag_rule(config.string_list(flag = True, repeatable = True))

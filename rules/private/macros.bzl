@@ -29,3 +29,10 @@ def hip_binary(name, **attributes):
 
 def hip_test(name, testonly = True, **attributes):
     _program(hip_library, cc_test, name, dict(attributes, testonly = testonly))
+
+def requires_gpu():
+    """A value for `target_compatible_with` that skips a target when GPU support is switched off."""
+    return select({
+        Label("//:is_enabled"): [],
+        "//conditions:default": [Label("@platforms//:incompatible")],
+    })

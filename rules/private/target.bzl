@@ -2,6 +2,7 @@
 
 load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
+load(":flags.bzl", "FlagInfo")
 load(":pipeline.bzl", "configuration_facts")
 
 GpuInfo = provider(
@@ -44,6 +45,11 @@ def exported_headers(ctx, tools):
 def gpu_defines(ctx, deps):
     return depset(ctx.attr.defines, transitive = [dep[GpuInfo].defines for dep in deps if GpuInfo in dep])
 
+def _with_locations(ctx, option):
+    if "$(location " not in option and "$(execpath " not in option:
+        return option
+    return ctx.expand_location(option, depset(ctx.attr.hdrs + value(ctx, "textual_hdrs")).to_list())
+
 def describe(ctx, table, codes, headers, conditions, folder):
     """Builds the `target` that `expand` takes.
 
@@ -67,7 +73,10 @@ def describe(ctx, table, codes, headers, conditions, folder):
     facts = configuration_facts(ctx, table, conditions.keys())
     if ctx.configuration.coverage_enabled and ctx.coverage_instrumented():
         facts["features"].append("coverage")
-    facts.update({name: value(ctx, name) for name in ["copts", "fatbinopts", "host_copts", "linkopts", "ptxasopts"]})
+    facts.update({name: value(ctx, name) for name in ["fatbinopts", "linkopts", "ptxasopts"]})
+    for name in ["copts", "host_copts"]:
+        flag = value(ctx, "_" + name, None)
+        facts[name] = (flag[FlagInfo].value if flag else []) + [_with_locations(ctx, option) for option in value(ctx, name)]
     facts.update(
         label = [label_text(ctx.label)],
         max_threads_per_block = [ctx.attr.max_threads_per_block] if value(ctx, "max_threads_per_block") else [],

@@ -4,7 +4,11 @@ mod bazel;
 mod build;
 mod cache;
 mod clean;
+mod compdb;
+mod completions;
 mod fetch;
+mod init;
+mod inspect;
 mod lock;
 mod plan;
 mod run;
@@ -49,6 +53,10 @@ enum Command {
     Lock(lock::Args),
     Cache(cache::Args),
     Verify(verify::Args),
+    Inspect(inspect::Args),
+    Compdb(compdb::Args),
+    Init(init::Args),
+    Completions(completions::Args),
     #[command(subcommand, hide = true)]
     Bazel(bazel::Command),
 }
@@ -88,6 +96,10 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Fetch(args) => fetch::run(&args, offline)?,
         Command::Lock(args) => lock::run(&args, offline)?,
         Command::Cache(args) => cache::run(&args)?,
+        Command::Inspect(args) => return inspect::run(&args, offline),
+        Command::Compdb(args) => compdb::run(&args, offline)?,
+        Command::Init(args) => init::run(&args)?,
+        Command::Completions(args) => completions::run(&args)?,
         Command::Verify(args) => verify::run(&args, offline)?,
         Command::Bazel(command) => bazel::run(command)?,
     }

@@ -46,13 +46,13 @@ pub struct Code {
 
 /// An NVIDIA arch without its prefix, such as `90a`.
 #[derive(Clone, Copy)]
-struct Capability<'a> {
-    number: u32,
-    suffix: &'a str,
+pub struct Capability<'a> {
+    pub number: u32,
+    pub suffix: &'a str,
 }
 
 impl<'a> Capability<'a> {
-    fn parse(name: &'a str) -> Self {
+    pub fn parse(name: &'a str) -> Self {
         let digits = name.trim_end_matches(['a', 'f']);
         Self { number: digits.parse().unwrap_or_default(), suffix: &name[digits.len()..] }
     }
@@ -67,7 +67,7 @@ impl<'a> Capability<'a> {
     }
 
     /// Whether ptxas turns PTX for `self` into code for `gpu`.
-    fn assembles_for(self, gpu: Self) -> bool {
+    pub fn assembles_for(self, gpu: Self) -> bool {
         match self.suffix {
             "a" => gpu.number == self.number && gpu.suffix == "a",
             "f" => gpu.number >= self.number && gpu.number / 10 == self.number / 10,

@@ -205,10 +205,10 @@ impl Cache {
     pub fn addresses(&self, archive: &Archive) -> Result<Vec<Url>> {
         let path = self.archive_path(archive);
         let cached = Url::from_file_path(&path).ok().context("the cache's path is not absolute")?;
-        // With no address Bazel would not even look into its own cache and `--distdir`.
         let others = self.addresses.of(archive).unwrap_or_default();
-        let is_first = others.is_empty() || download::is_intact(&path, archive);
-        Ok(is_first.then_some(cached).into_iter().chain(others).collect())
+        // Listed in any case: Bazel looks into `--distdir` only if some address is not blocked.
+        let order = if download::is_intact(&path, archive) { [vec![cached], others] } else { [others, vec![cached]] };
+        Ok(order.concat())
     }
 
     /// Every archive and component in the cache.

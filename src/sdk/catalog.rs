@@ -23,6 +23,8 @@ pub struct Catalog {
     pub clang: BTreeMap<String, Clang>,
     #[serde(default)]
     pub target_features: BTreeMap<String, String>,
+    #[serde(default)]
+    pub generic_targets: BTreeMap<String, String>,
     pub targets: BTreeMap<String, SdkTarget>,
 }
 

@@ -33,7 +33,7 @@ pub fn driver(request: &Request, arch: Option<&str>) -> Result<Vec<String>> {
         format!("{SDK}/clang/bin/clang++"),
         "--no-default-config",
         "-no-canonical-prefixes",
-        "--target=x86_64-conda-linux-gnu",
+        format!("--target={}", host::TRIPLE),
         format!("--sysroot={}/sysroot", host::GCC_ROOT),
         format!("--gcc-toolchain={}", host::GCC_ROOT),
         // The default depends on the machine's Linux distribution.

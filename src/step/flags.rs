@@ -117,9 +117,17 @@ pub enum Side {
     Device,
 }
 
+/// Makes a generated file that an option names, as `$(location)` does, the packed one.
+fn with_portable_outputs(option: &str) -> String {
+    match option.find("bazel-out/") {
+        Some(at) => format!("{}{}", &option[..at], super::scan::portable(&option[at..])),
+        None => option.to_owned(),
+    }
+}
+
 /// The options of `fact` that apply to `side`.
 pub fn options(request: &Request, fact: &str, side: Side) -> Vec<String> {
-    let mut options = request.all(fact).to_vec();
+    let mut options: Vec<String> = request.all(fact).iter().map(|option| with_portable_outputs(option)).collect();
     if side == Side::Host && fact == "cxxopts" && request.has_feature("coverage") {
         options.push("--coverage".to_owned());
     }

@@ -12,6 +12,7 @@ use super::{
     words,
 };
 
+pub const TRIPLE: &str = "x86_64-conda-linux-gnu";
 pub const GCC_ROOT: &str = "_gpu_sdk/gcc";
 pub const GXX: &str = "_gpu_sdk/gcc/bin/g++";
 pub const MODES: [&str; 3] = ["fastbuild", "dbg", "opt"];

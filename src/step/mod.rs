@@ -5,7 +5,7 @@
 mod clang;
 mod diagnostics;
 mod dryrun;
-mod error;
+pub mod error;
 pub mod flags;
 mod hip;
 pub mod host;

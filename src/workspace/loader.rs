@@ -23,8 +23,16 @@ use super::{
 };
 use crate::text;
 
+/// The files of `@rules_cuda`.
+pub const RULES_CUDA: [(&str, &str); 2] = [
+    ("cuda/BUILD.bazel", include_str!("../../rules/rules_cuda/BUILD.bazel")),
+    ("cuda/defs.bzl", include_str!("../../rules/rules_cuda/defs.bzl")),
+];
+
 /// The files of rules_gpu that mean the same with and without Bazel.
-const BUILT_IN_FILES: [(&str, &str); 3] = [
+const BUILT_IN_FILES: [(&str, &str); 5] = [
+    ("@rules_cuda//cuda:BUILD.bazel", RULES_CUDA[0].1),
+    ("@rules_cuda//cuda:defs.bzl", RULES_CUDA[1].1),
     ("@rules_gpu//:BUILD.bazel", include_str!("../../BUILD.bazel")),
     ("@rules_gpu//rules:defs.bzl", include_str!("../../rules/defs.bzl")),
     ("@rules_gpu//rules/private:macros.bzl", include_str!("../../rules/private/macros.bzl")),

@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use label::{Label, Pattern};
 use loader::Loader;
+pub use loader::RULES_CUDA;
 
 use crate::sdk::request::Request;
 
@@ -27,13 +28,18 @@ pub struct Workspace {
     pub loader: Loader,
 }
 
+/// The root of the workspace that `folder` is in.
+pub fn root_of(folder: &Path) -> Result<&Path> {
+        let root = folder.ancestors().find(|folder| folder.join(MODULE_FILE).is_file());
+        root.with_context(|| {
+            format!("there is no {MODULE_FILE} in {} or above it. Run `gpubuild init` to start a workspace.", folder.display())
+        })
+}
+
 impl Workspace {
     /// Opens the workspace that `folder` is in.
     pub fn open(folder: &Path) -> Result<Self> {
-        let root = folder.ancestors().find(|folder| folder.join(MODULE_FILE).is_file());
-        let root = root.with_context(|| {
-            format!("there is no {MODULE_FILE} in {} or above it. Run `gpubuild init` to start a workspace.", folder.display())
-        })?;
+        let root = root_of(folder)?;
         let module = module_file::evaluate(root)?;
         Ok(Self {
             root: root.to_owned(),

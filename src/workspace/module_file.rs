@@ -105,7 +105,8 @@ fn record(tag: &str, attributes: Map<String, Json>, evaluation: &Evaluation) -> 
         }
         _ => bail!("the gpu extension has no tag `{tag}`; its tags are cuda, rocm and lock"),
     }
-    request.all_sdks().map(drop)
+    // The interpreter shows only the outermost cause.
+    request.all_sdks().map(drop).map_err(|error| anyhow!("{error:#}"))
 }
 
 fn name_repo(
@@ -176,7 +177,7 @@ fn functions(builder: &mut GlobalsBuilder) {
             bail!("{file} is included twice");
         }
         evaluation.included.borrow_mut().push(file.clone());
-        evaluate_file(&file, evaluation).map(|()| NoneType)
+        evaluate_file(&file, evaluation).map(|()| NoneType).map_err(|error| anyhow!("{error:#}"))
     }
 }
 

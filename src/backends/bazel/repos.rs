@@ -1,4 +1,4 @@
-//! What each repository holds: one per component, and the three that users name.
+//! What each repository holds: one per component, and those that users name.
 //!
 //! Bazel fetches a component's repository only when a target that it builds leads there.
 
@@ -20,6 +20,7 @@ use crate::{
         request::{Request, Sdk},
     },
     step::host,
+    workspace::RULES_CUDA,
 };
 
 #[derive(Debug, Default, Serialize)]
@@ -51,15 +52,14 @@ fn selected(sdk: &Sdk) -> String {
     format!("@gpu_toolchains//versions:{}", sdk.toolkit())
 }
 
-/// A condition for each SDK: its version is asked for or, for the first, none is.
+/// A condition for each SDK: GPU support is on, and its version is asked for or, for the first, none is.
 fn version_settings(request: &Request) -> Result<Vec<Call>> {
     let mut rules = Vec::new();
     for vendor in Vendor::ALL {
         let setting = |name: &str, version: &str| {
             let flag = BTreeMap::from([(
                 format!("@rules_gpu//:{}_version", vendor.name()),
-                version.to_owned(),
-            )]);
+                version.to_owned()), ("@rules_gpu//:enable".to_owned(), "True".to_owned())]);
             Call::rule("config_setting", name).with("flag_values", Value::Dict(flag))
         };
         let unset = format!("{}-unset", vendor.name());
@@ -236,6 +236,7 @@ pub fn repos(request: &Request) -> Result<Repos> {
         );
     }
     repos.hubs.insert("gpu_toolchains", toolchains_hub(request, &pins)?);
+    repos.hubs.insert("rules_cuda", RULES_CUDA.map(|(path, text)| (path, text.to_owned())).into());
     for vendor in Vendor::ALL {
         repos.hubs.insert(vendor.name(), vendor_hub(request, vendor)?);
     }

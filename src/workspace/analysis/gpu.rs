@@ -1,6 +1,6 @@
 //! The CUDA and HIP rules: from attributes to the facts that the action generator takes.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{
     Analyzer,
@@ -30,6 +30,21 @@ impl Analyzer<'_> {
             (_, "clang") => Compiler::Clang,
             (_, other) => bail!("`compiler` is \"{other}\"; it must be \"nvcc\" or \"clang\""),
         })
+    }
+
+    /// Replaces each `$(location <label>)` and `$(execpath <label>)` with the file's path.
+    fn with_locations(&self, attributes: &Attributes, option: &str) -> Result<String> {
+        let option = option.replace("$(execpath ", "$(location ");
+        let mut parts = option.split("$(location ");
+        let mut text = parts.next().unwrap_or_default().to_owned();
+        for part in parts {
+            let (label, rest) = part.split_once(')').with_context(|| format!("`{option}` lacks a `)`"))?;
+            match &self.analyze(&attributes.parse_label(label.trim())?)?.files[..] {
+                [file] => text.extend([&file.path, rest]),
+                _ => bail!("in `{option}`, {label} must be one file"),
+            }
+        }
+        Ok(text)
     }
 
     /// Fills in the archs, conditions and options.
@@ -69,7 +84,11 @@ impl Analyzer<'_> {
                 Fact::new("max_threads_per_block", threads.map(|threads| threads.to_string())),
             ),
         ]);
-        for name in ["copts", "host_copts", "ptxasopts", "fatbinopts", "linkopts"] {
+        for name in ["copts", "host_copts"] {
+            let options = attributes.strings(name)?.into_iter().map(|option| self.with_locations(attributes, &option));
+            target.facts.insert(name, Fact::new(name, options.collect::<Result<Vec<_>>>()?));
+        }
+        for name in ["ptxasopts", "fatbinopts", "linkopts"] {
             target.facts.insert(name, Fact::new(name, attributes.strings(name)?));
         }
         for name in ["pch", "instrument_lib"] {
