@@ -16,9 +16,11 @@ pub struct Entry {
 
 /// The options that mean the same to every compiler, and that change what a source says.
 fn portable_options(options: &[String]) -> Vec<String> {
-    let takes_next = |option: &str| ["-D", "-U", "-I", "-include", "-isystem", "-iquote"].contains(&option);
+    let takes_next =
+        |option: &str| ["-D", "-U", "-I", "-include", "-isystem", "-iquote"].contains(&option);
     let is_kept = |(index, option): &(usize, &String)| {
-        ["-D", "-U", "-I", "-i", "-std="].iter().any(|start| option.starts_with(start)) || *index > 0 && takes_next(&options[index - 1])
+        ["-D", "-U", "-I", "-i", "-std="].iter().any(|start| option.starts_with(start))
+            || *index > 0 && takes_next(&options[index - 1])
     };
     options.iter().enumerate().filter(is_kept).map(|(_, option)| option.clone()).collect()
 }
@@ -32,8 +34,16 @@ pub fn entry(scan: &Request, workspace: &Path, locate: impl Fn(&str) -> String) 
         let root = locate(root);
         arguments.extend(match name {
             "gcc" => vec![format!("--sysroot={root}/sysroot"), format!("--gcc-toolchain={root}")],
-            "cuda" => vec!["-xcuda".into(), format!("--cuda-path={root}"), format!("-idirafter{root}/include/cccl"), "--offload-arch=sm_80".into(), "-Wno-unknown-cuda-version".into()],
-            "rocm" => vec!["-xhip".into(), format!("--rocm-path={root}"), "--offload-arch=gfx90a".into()],
+            "cuda" => vec![
+                "-xcuda".into(),
+                format!("--cuda-path={root}"),
+                format!("-idirafter{root}/include/cccl"),
+                "--offload-arch=sm_80".into(),
+                "-Wno-unknown-cuda-version".into(),
+            ],
+            "rocm" => {
+                vec!["-xhip".into(), format!("--rocm-path={root}"), "--offload-arch=gfx90a".into()]
+            }
             _ => Vec::new(),
         });
     }
@@ -41,7 +51,12 @@ pub fn entry(scan: &Request, workspace: &Path, locate: impl Fn(&str) -> String) 
     arguments.extend((!is_c).then(|| "--driver-mode=g++".to_owned()));
     arguments.extend((scan.one("language")? != "cc").then(|| "--cuda-host-only".to_owned()));
     arguments.extend(scan.all("defines").iter().map(|define| format!("-D{define}")));
-    for (fact, option) in [("quote_includes", "-iquote"), ("includes", "-I"), ("system_includes", "-isystem"), ("pch", "-include")] {
+    for (fact, option) in [
+        ("quote_includes", "-iquote"),
+        ("includes", "-I"),
+        ("system_includes", "-isystem"),
+        ("pch", "-include"),
+    ] {
         arguments.extend(scan.all(fact).iter().flat_map(|path| [option.to_owned(), locate(path)]));
     }
     for fact in [if is_c { "conlyopts" } else { "cxxopts" }, "copts", "host_copts"] {

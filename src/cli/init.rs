@@ -19,11 +19,18 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     for name in FILES.map(|(name, _)| name).into_iter().chain(["BUILD"]) {
-        ensure!(!Path::new(name).is_file(), "{name} exists already; run `gpubuild init` in an empty folder");
+        ensure!(
+            !Path::new(name).is_file(),
+            "{name} exists already; run `gpubuild init` in an empty folder"
+        );
     }
-    let (language, header) = if args.hip { ("hip", "hip/hip_runtime.h") } else { ("cuda", "cuda_runtime.h") };
+    let (language, header) =
+        if args.hip { ("hip", "hip/hip_runtime.h") } else { ("cuda", "cuda_runtime.h") };
     for (name, template) in FILES {
-        let text = template.replace("{language}", language).replace("{header}", header).replace("{version}", env!("CARGO_PKG_VERSION"));
+        let text = template
+            .replace("{language}", language)
+            .replace("{header}", header)
+            .replace("{version}", env!("CARGO_PKG_VERSION"));
         fs::write(name, text).with_context(|| format!("cannot write {name}"))?;
     }
     eprintln!("Next: gpubuild run //:hello");

@@ -11,7 +11,10 @@ use indicatif::HumanBytes;
 
 use crate::{
     backends::{Plan, ninja},
-    inspect::{self, Image, Module, runs_on::{self, Verdict}},
+    inspect::{
+        self, Image, Module,
+        runs_on::{self, Verdict},
+    },
     workspace::analysis::Config,
 };
 
@@ -37,7 +40,9 @@ pub struct Args {
 fn modules(args: &Args, offline: bool) -> Result<Vec<Module>> {
     let read = |files: Vec<PathBuf>| {
         let of_file = |file: &PathBuf| inspect::modules(&fs::read(file)?);
-        let modules = files.iter().map(|file| of_file(file).with_context(|| format!("cannot inspect {}", file.display())));
+        let modules = files.iter().map(|file| {
+            of_file(file).with_context(|| format!("cannot inspect {}", file.display()))
+        });
         Ok(modules.collect::<Result<Vec<_>>>()?.concat())
     };
     if !["//", ":", "@"].iter().any(|start| args.subject.starts_with(start)) {
@@ -46,7 +51,13 @@ fn modules(args: &Args, offline: bool) -> Result<Vec<Module>> {
     let workspace = super::current_workspace()?;
     let plan = || Plan::new(&workspace, &args.config, std::slice::from_ref(&args.subject));
     let (plan, tree) = super::build::build(&workspace, plan, &ninja::Options::default(), offline)?;
-    read(plan.targets.iter().flat_map(|(_, info)| &info.files).map(|file| tree.root.join(&file.path)).collect())
+    read(
+        plan.targets
+            .iter()
+            .flat_map(|(_, info)| &info.files)
+            .map(|file| tree.root.join(&file.path))
+            .collect(),
+    )
 }
 
 fn print_table(modules: &[Module], out: &mut impl Write) -> io::Result<()> {
@@ -60,9 +71,15 @@ fn print_table(modules: &[Module], out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "  registers   shared    stack  kernel")?;
     for ((format, _, arch), images) in by_arch {
         let size: usize = images.iter().map(|image| image.size).sum();
-        writeln!(out, "{arch} {}, {}", format!("{format:?}").to_lowercase(), HumanBytes(size as u64))?;
+        writeln!(
+            out,
+            "{arch} {}, {}",
+            format!("{format:?}").to_lowercase(),
+            HumanBytes(size as u64)
+        )?;
         for kernel in images.iter().flat_map(|image| &image.kernels) {
-            let [registers, shared, stack] = [kernel.registers, kernel.shared, kernel.stack].map(|value| value.map_or("-".to_owned(), |value| value.to_string()));
+            let [registers, shared, stack] = [kernel.registers, kernel.shared, kernel.stack]
+                .map(|value| value.map_or("-".to_owned(), |value| value.to_string()));
             writeln!(out, "{registers:>11}{shared:>9}{stack:>9}  {}", kernel.name)?;
         }
     }
@@ -74,11 +91,16 @@ pub fn run(args: &Args, offline: bool) -> Result<ExitCode> {
     let verdict = args.runs_on.as_ref().map(|gpu| runs_on::verdict(&modules, gpu)).transpose()?;
     let mut stdout = io::stdout().lock();
     match verdict {
-        _ if args.json => writeln!(stdout, "{:#}", serde_json::json!({ "modules": modules, "runs": verdict }))?,
+        _ if args.json => {
+            writeln!(stdout, "{:#}", serde_json::json!({ "modules": modules, "runs": verdict }))?
+        }
         None => print_table(&modules, &mut stdout)?,
         Some(Verdict::Native) => writeln!(stdout, "Yes, as machine code")?,
         Some(Verdict::Jit) => writeln!(stdout, "Yes, after the driver has compiled its PTX")?,
-        Some(Verdict::No) => writeln!(stdout, "No: some of its device code has no image for this GPU; add the GPU to `archs`")?,
+        Some(Verdict::No) => writeln!(
+            stdout,
+            "No: some of its device code has no image for this GPU; add the GPU to `archs`"
+        )?,
     }
     Ok(if verdict == Some(Verdict::No) { ExitCode::from(CANNOT_RUN) } else { ExitCode::SUCCESS })
 }

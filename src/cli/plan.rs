@@ -27,7 +27,8 @@ fn print_dot(actions: &[Action], out: &mut impl Write) -> io::Result<()> {
     let mut makers = HashMap::new();
     for (index, action) in actions.iter().enumerate() {
         writeln!(out, "  {index} [label=\"{}\"];", ninja::describe(action).replace('"', "\\\""))?;
-        let earlier: BTreeSet<usize> = action.inputs.iter().filter_map(|input| makers.get(input).copied()).collect();
+        let earlier: BTreeSet<usize> =
+            action.inputs.iter().filter_map(|input| makers.get(input).copied()).collect();
         earlier.iter().try_for_each(|earlier| writeln!(out, "  {earlier} -> {index};"))?;
         makers.extend(action.outputs.iter().map(|output| (output, index)));
     }

@@ -22,7 +22,11 @@ pub fn image(id: &str, code: &[u8]) -> Result<Option<Image>> {
         return Ok(None);
     };
     let is_linked = code.starts_with(b"\x7fELF");
-    let (format, kernels) = if is_linked { (Format::Hsaco, kernels::of_code_object(code)?) } else { (Format::Bitcode, Vec::new()) };
+    let (format, kernels) = if is_linked {
+        (Format::Hsaco, kernels::of_code_object(code)?)
+    } else {
+        (Format::Bitcode, Vec::new())
+    };
     Ok(Some(Image { arch, format, size: code.len(), kernels }))
 }
 
@@ -45,7 +49,9 @@ fn compressed(data: &[u8]) -> Result<(Module, usize)> {
     let width = match number(data, 4, 2)? {
         2 => 4,
         3 => 8,
-        version => bail!("it has a compressed bundle of version {version}; versions 2 and 3 can be read"),
+        version => {
+            bail!("it has a compressed bundle of version {version}; versions 2 and 3 can be read")
+        }
     };
     let (length, unpacked_size) = (number(data, 8, width)?, number(data, 8 + width, width)?);
     // A hash of eight bytes ends the header.
@@ -67,7 +73,8 @@ pub fn modules(mut data: &[u8]) -> Result<Vec<Module>> {
     let mut modules = Vec::new();
     while let Some(start) = data.iter().position(|&byte| byte != 0) {
         data = &data[start..];
-        let (module, length) = if data.starts_with(COMPRESSED_MAGIC) { compressed(data)? } else { plain(data)? };
+        let (module, length) =
+            if data.starts_with(COMPRESSED_MAGIC) { compressed(data)? } else { plain(data)? };
         modules.extend((!module.is_empty()).then_some(module));
         data = &data[length..];
     }

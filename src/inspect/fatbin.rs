@@ -25,7 +25,8 @@ const FLAG_ONE_FAMILY: usize = 0x20_0000;
 /// Reads the entry at the start of `data`, and returns its length too.
 fn entry(data: &[u8]) -> Result<(Image, usize)> {
     let (kind, header_size, size) = (number(data, 0, 2)?, number(data, 4, 4)?, number(data, 8, 8)?);
-    let (packed_size, arch, flags, unpacked_size) = (number(data, 16, 4)?, number(data, 28, 4)?, number(data, 40, 8)?, number(data, 56, 8)?);
+    let (packed_size, arch, flags, unpacked_size) =
+        (number(data, 16, 4)?, number(data, 28, 4)?, number(data, 40, 8)?, number(data, 56, 8)?);
     ensure!(header_size >= ENTRY_HEADER_SIZE, "its device code is damaged");
     let payload = slice(data, header_size, size)?;
     let format = match kind {
@@ -36,12 +37,20 @@ fn entry(data: &[u8]) -> Result<(Image, usize)> {
     let code = if format == Format::Bitcode || flags & (FLAG_LZ4 | FLAG_ZSTD) == 0 {
         Cow::Borrowed(payload)
     } else if flags & FLAG_ZSTD == 0 {
-        let unpacked = lz4_flex::block::decompress(slice(payload, 0, packed_size)?, bytes::check_unpacked_size(unpacked_size)?);
+        let unpacked = lz4_flex::block::decompress(
+            slice(payload, 0, packed_size)?,
+            bytes::check_unpacked_size(unpacked_size)?,
+        );
         Cow::Owned(unpacked.context("its compressed device code is damaged")?)
     } else {
-        Cow::Owned(bytes::unpack(zstd::Decoder::new(slice(payload, 0, packed_size)?)?, unpacked_size)?)
+        Cow::Owned(bytes::unpack(
+            zstd::Decoder::new(slice(payload, 0, packed_size)?)?,
+            unpacked_size,
+        )?)
     };
-    let suffix = [(FLAG_ONE_GPU, "a"), (FLAG_ONE_FAMILY, "f")].into_iter().find(|(flag, _)| flags & flag != 0);
+    let suffix = [(FLAG_ONE_GPU, "a"), (FLAG_ONE_FAMILY, "f")]
+        .into_iter()
+        .find(|(flag, _)| flags & flag != 0);
     let (prefix, kernels) = match format {
         Format::Cubin => ("sm", kernels::of_cubin(&code)?),
         Format::Ptx => ("compute", kernels::of_ptx(&code)),

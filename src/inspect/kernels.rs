@@ -25,7 +25,13 @@ const REGISTER_COUNT: usize = 0x2f;
 
 fn kernel(symbol: &str, registers: Option<u64>, shared: Option<u64>, stack: Option<u64>) -> Kernel {
     let name = cpp_demangle::Symbol::new(symbol).ok().and_then(|symbol| symbol.demangle().ok());
-    Kernel { name: name.unwrap_or(symbol.to_owned()), symbol: symbol.to_owned(), registers, shared, stack }
+    Kernel {
+        name: name.unwrap_or(symbol.to_owned()),
+        symbol: symbol.to_owned(),
+        registers,
+        shared,
+        stack,
+    }
 }
 
 fn parse(code: &[u8]) -> Result<ElfFile64<'_>> {
@@ -34,29 +40,49 @@ fn parse(code: &[u8]) -> Result<ElfFile64<'_>> {
 
 pub fn of_ptx(code: &[u8]) -> Vec<Kernel> {
     let text = String::from_utf8_lossy(code);
-    let names = text.split(".entry ").skip(1).filter_map(|rest| rest.trim_start().split(['(', ' ', '\n']).next());
+    let names = text
+        .split(".entry ")
+        .skip(1)
+        .filter_map(|rest| rest.trim_start().split(['(', ' ', '\n']).next());
     names.map(|symbol| kernel(symbol, None, None, None)).collect()
 }
 
 pub fn of_cubin(code: &[u8]) -> Result<Vec<Kernel>> {
     let elf = parse(code)?;
-    let mut records = elf.section_by_name(".nv.info").and_then(|section| section.data().ok()).unwrap_or_default();
+    let mut records =
+        elf.section_by_name(".nv.info").and_then(|section| section.data().ok()).unwrap_or_default();
     let mut values = HashMap::new();
     while !records.is_empty() {
         let size = if number(records, 0, 1)? == SIZED_RECORD { number(records, 2, 2)? } else { 0 };
         let record = slice(records, 0, 4 + size)?;
         if size == 8 {
-            values.insert((number(record, 1, 1)?, number(record, 4, 4)?), number(record, 8, 4)? as u64);
+            values.insert(
+                (number(record, 1, 1)?, number(record, 4, 4)?),
+                number(record, 8, 4)? as u64,
+            );
         }
         records = &records[record.len()..];
     }
-    let shared: HashMap<&str, u64> = elf.sections().filter_map(|section| Some((section.name().ok()?.strip_prefix(".nv.shared.")?, section.size()))).collect();
-    let is_entry = |flags| matches!(flags, SymbolFlags::Elf { st_other, .. } if st_other.0 & CUDA_ENTRY != 0);
-    let entries = elf.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text && !symbol.is_undefined() && is_entry(symbol.flags()));
+    let shared: HashMap<&str, u64> = elf
+        .sections()
+        .filter_map(|section| {
+            Some((section.name().ok()?.strip_prefix(".nv.shared.")?, section.size()))
+        })
+        .collect();
+    let is_entry =
+        |flags| matches!(flags, SymbolFlags::Elf { st_other, .. } if st_other.0 & CUDA_ENTRY != 0);
+    let entries = elf.symbols().filter(|symbol| {
+        symbol.kind() == SymbolKind::Text && !symbol.is_undefined() && is_entry(symbol.flags())
+    });
     let describe = |symbol: object::read::elf::ElfSymbol64| {
         let name = symbol.name().unwrap_or_default();
         let value = |attribute| values.get(&(attribute, symbol.index().0)).copied();
-        kernel(name, value(REGISTER_COUNT), Some(shared.get(name).copied().unwrap_or_default()), value(STACK_SIZE))
+        kernel(
+            name,
+            value(REGISTER_COUNT),
+            Some(shared.get(name).copied().unwrap_or_default()),
+            value(STACK_SIZE),
+        )
     };
     Ok(entries.map(describe).collect())
 }
@@ -65,9 +91,15 @@ pub fn of_cubin(code: &[u8]) -> Result<Vec<Kernel>> {
 fn metadata(code: &[u8]) -> Result<Value> {
     let elf = parse(code)?;
     for section in elf.sections() {
-        let notes = section.elf_section_header().notes(elf.endian(), code).context("its device code is damaged")?;
-        if let Some(note) = notes.into_iter().flatten().flatten().find(|note| note.name() == b"AMDGPU") {
-            return rmpv::decode::read_value(&mut note.desc()).context("its kernels' metadata is damaged");
+        let notes = section
+            .elf_section_header()
+            .notes(elf.endian(), code)
+            .context("its device code is damaged")?;
+        if let Some(note) =
+            notes.into_iter().flatten().flatten().find(|note| note.name() == b"AMDGPU")
+        {
+            return rmpv::decode::read_value(&mut note.desc())
+                .context("its kernels' metadata is damaged");
         }
     }
     Ok(Value::Nil)
@@ -77,7 +109,12 @@ pub fn of_code_object(code: &[u8]) -> Result<Vec<Kernel>> {
     let describe = |entry: &Value| {
         let value = |key: &str| entry[key].as_u64();
         let name = entry[".name"].as_str().unwrap_or_default();
-        kernel(name, value(".vgpr_count"), value(".group_segment_fixed_size"), value(".private_segment_fixed_size"))
+        kernel(
+            name,
+            value(".vgpr_count"),
+            value(".group_segment_fixed_size"),
+            value(".private_segment_fixed_size"),
+        )
     };
     Ok(metadata(code)?["amdhsa.kernels"].as_array().into_iter().flatten().map(describe).collect())
 }
@@ -91,7 +128,9 @@ pub fn bare_image(code: &[u8]) -> Result<Option<Image>> {
             (format!("sm_{}", number(code, at, 1)?), Format::Cubin, of_cubin(code)?)
         }
         MACHINE_AMDGPU => {
-            let target = metadata(code)?["amdhsa.target"].as_str().and_then(|target| Some(target.split_once("--")?.1.to_owned()));
+            let target = metadata(code)?["amdhsa.target"]
+                .as_str()
+                .and_then(|target| Some(target.split_once("--")?.1.to_owned()));
             (target.unwrap_or_default(), Format::Hsaco, of_code_object(code)?)
         }
         _ => return Ok(None),
@@ -100,7 +139,8 @@ pub fn bare_image(code: &[u8]) -> Result<Option<Image>> {
 }
 
 pub fn bare_ptx(code: &[u8]) -> Option<Image> {
-    let mut targets = str::from_utf8(code).ok()?.lines().filter_map(|line| line.strip_prefix(".target sm_"));
+    let mut targets =
+        str::from_utf8(code).ok()?.lines().filter_map(|line| line.strip_prefix(".target sm_"));
     let arch = format!("compute_{}", targets.next()?.split([',', ' ']).next()?);
     Some(Image { arch, format: Format::Ptx, size: code.len(), kernels: of_ptx(code) })
 }

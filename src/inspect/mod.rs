@@ -77,8 +77,13 @@ pub fn modules(data: &[u8]) -> Result<Vec<Module>> {
     } else if data.starts_with(b"!<arch>\n") {
         let mut modules = Vec::new();
         for member in ArchiveFile::parse(data).context("it is a damaged archive")?.members() {
-            let content = member.and_then(|member| member.data(data)).context("it is a damaged archive")?;
-            modules.extend(if content.starts_with(b"\x7fELF") { in_elf(content)? } else { Vec::new() });
+            let content =
+                member.and_then(|member| member.data(data)).context("it is a damaged archive")?;
+            modules.extend(if content.starts_with(b"\x7fELF") {
+                in_elf(content)?
+            } else {
+                Vec::new()
+            });
         }
         Ok(modules)
     } else if data.starts_with(&fatbin::MAGIC) {

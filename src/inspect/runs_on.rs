@@ -29,21 +29,37 @@ fn on_nvidia(image: &Image, gpu: u32) -> Verdict {
 
 fn on_amd(image: &Image, gpu: &str) -> Verdict {
     let (mut wanted, mut present) = (image.arch.split(':'), gpu.split(':'));
-    let (target, processor) = (wanted.next().unwrap_or_default(), present.next().unwrap_or_default());
+    let (target, processor) =
+        (wanted.next().unwrap_or_default(), present.next().unwrap_or_default());
     let members = Vendor::Rocm.catalog().generic_targets.get(target);
-    let is_covered = target == processor || members.is_some_and(|members| members.split_whitespace().any(|member| member == processor));
+    let is_covered = target == processor
+        || members
+            .is_some_and(|members| members.split_whitespace().any(|member| member == processor));
     // A feature that only one side names suits either setting.
-    let clashes = |a: &str, b: &str| a != b && a.trim_end_matches(['+', '-']) == b.trim_end_matches(['+', '-']);
+    let clashes = |a: &str, b: &str| {
+        a != b && a.trim_end_matches(['+', '-']) == b.trim_end_matches(['+', '-'])
+    };
     let has_clash = wanted.any(|a| present.clone().any(|b| clashes(a, b)));
-    if image.format == Format::Hsaco && is_covered && !has_clash { Verdict::Native } else { Verdict::No }
+    if image.format == Format::Hsaco && is_covered && !has_clash {
+        Verdict::Native
+    } else {
+        Verdict::No
+    }
 }
 
 /// The verdict for the module that fares worst on `gpu`, among those of its vendor.
 pub fn verdict(modules: &[Module], gpu: &str) -> Result<Verdict> {
     let gpu = gpu.trim().to_lowercase();
     let number = gpu.strip_prefix("sm_").map(|name| Capability::parse(name).number);
-    ensure!(number.map_or(gpu.starts_with("gfx"), |number| number > 0), "`{gpu}` is no GPU; name one as in sm_89 or gfx942");
-    let judge = |image: &Image| number.map_or_else(|| on_amd(image, &gpu), |number| on_nvidia(image, number));
-    let of_vendor = modules.iter().filter(|module| module.iter().any(|image| image.arch.starts_with("gfx") == number.is_none()));
+    ensure!(
+        number.map_or(gpu.starts_with("gfx"), |number| number > 0),
+        "`{gpu}` is no GPU; name one as in sm_89 or gfx942"
+    );
+    let judge = |image: &Image| {
+        number.map_or_else(|| on_amd(image, &gpu), |number| on_nvidia(image, number))
+    };
+    let of_vendor = modules.iter().filter(|module| {
+        module.iter().any(|image| image.arch.starts_with("gfx") == number.is_none())
+    });
     Ok(of_vendor.filter_map(|module| module.iter().map(judge).max()).min().unwrap_or(Verdict::No))
 }

@@ -207,7 +207,11 @@ impl Cache {
         let cached = Url::from_file_path(&path).ok().context("the cache's path is not absolute")?;
         let others = self.addresses.of(archive).unwrap_or_default();
         // Listed in any case: Bazel looks into `--distdir` only if some address is not blocked.
-        let order = if download::is_intact(&path, archive) { [vec![cached], others] } else { [others, vec![cached]] };
+        let order = if download::is_intact(&path, archive) {
+            [vec![cached], others]
+        } else {
+            [others, vec![cached]]
+        };
         Ok(order.concat())
     }
 

@@ -25,7 +25,7 @@ pub fn distinct(messages: &[String]) -> String {
 
 /// A failed tool's output, with the cure where we know one.
 pub fn explain(request: &Request, output: &str) -> String {
-    let mut text = tidy(output);
+    let text = tidy(output);
     let label = request.optional("label").unwrap_or("this target");
     let is_device_link = matches!(request.optional("stage"), Some("nvlink" | "hip_link"));
     let cure = if let Some(header) = output.lines().find_map(missing_header) {
@@ -47,8 +47,7 @@ pub fn explain(request: &Request, output: &str) -> String {
     } else {
         return text;
     };
-    text.push_str(&format!("note: {cure}\n"));
-    text
+    format!("{text}note: {cure}\n")
 }
 
 fn missing_header(line: &str) -> Option<&str> {

@@ -36,6 +36,6 @@ pub trait At<T> {
 
 impl<T> At<T> for io::Result<T> {
     fn at(self, path: impl AsRef<Path>) -> Result<T> {
-        self.or_else(|error| fail!("{}: {error}", path.as_ref().display()))
+        self.map_err(|error| Error::Other(format!("{}: {error}", path.as_ref().display())))
     }
 }

@@ -127,7 +127,8 @@ fn with_portable_outputs(option: &str) -> String {
 
 /// The options of `fact` that apply to `side`.
 pub fn options(request: &Request, fact: &str, side: Side) -> Vec<String> {
-    let mut options: Vec<String> = request.all(fact).iter().map(|option| with_portable_outputs(option)).collect();
+    let mut options: Vec<String> =
+        request.all(fact).iter().map(|option| with_portable_outputs(option)).collect();
     if side == Side::Host && fact == "cxxopts" && request.has_feature("coverage") {
         options.push("--coverage".to_owned());
     }

@@ -83,7 +83,7 @@ pub fn device_link(sandbox: &Sandbox) -> Result<()> {
     job.0.extend(words!["-o", tmp("linked_hsaco"), "--whole-archive"]);
     for archive in rdc::link_archives(sandbox)? {
         let device_archive = format!("{archive}.device.a");
-        sandbox.run(&words![
+        let unbundle = words![
             bundler(sandbox)?,
             "-unbundle",
             "-type=a",
@@ -91,7 +91,8 @@ pub fn device_link(sandbox: &Sandbox) -> Result<()> {
             format!("-targets=hip-{TRIPLE}--{arch}"),
             format!("-input={archive}"),
             format!("-output={device_archive}"),
-        ])?;
+        ];
+        sandbox.run(&unbundle)?;
         job.0.push(device_archive);
     }
     job.0.extend_from_slice(request.all("linkopts"));
@@ -124,12 +125,13 @@ pub fn link_stub(sandbox: &Sandbox) -> Result<()> {
         rdc::marker_assembly(sandbox.request),
     );
     sandbox.write(&tmp("device_link.s"), assembly)?;
-    sandbox.run(&words![
+    let command = words![
         format!("{}/bin/as", host::GCC_ROOT),
         tmp("device_link.s"),
         "-o",
         tmp("device_link.o")
-    ])?;
+    ];
+    sandbox.run(&command)?;
     host::archive_objects(sandbox, vec![tmp("device_link.o")], "link_archive")
 }
 

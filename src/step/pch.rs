@@ -117,7 +117,7 @@ fn collect_words(sandbox: &Sandbox, depfile: &str, words: &mut BTreeSet<String>)
     let listing = sandbox.read_text(depfile)?;
     let files = listing.split_ascii_whitespace();
     // Those of the layer below have absolute paths, and have been read.
-    let is_text = |file: &&str| file.starts_with(SDK) && !file.ends_with(".bc");
+    let is_text = |file: &&str| file.starts_with(SDK) && file.contains("/include/");
     let texts: Vec<String> =
         files.filter(is_text).map(|file| sandbox.read_text(file)).collect::<Result<_>>()?;
     let mut found = HashSet::new();

@@ -1,5 +1,7 @@
 //! What BUILD and `.bzl` files can call.
 
+#![expect(clippy::unnecessary_wraps, reason = "the interpreter takes only fallible functions")]
+
 use std::{cell::RefCell, collections::BTreeMap, fmt, path::PathBuf, rc::Rc};
 
 use allocative::Allocative;
@@ -109,7 +111,6 @@ fn declare(
 
 /// The functions that are global in a BUILD file and under `native` in a `.bzl` file.
 #[starlark_module]
-#[expect(clippy::unnecessary_wraps, reason = "the interpreter takes only fallible functions")]
 fn package_functions(builder: &mut GlobalsBuilder) {
     fn glob(
         #[starlark(default = UnpackListOrTuple::default())] include: UnpackListOrTuple<String>,
@@ -175,7 +176,6 @@ fn general_functions(builder: &mut GlobalsBuilder) {
 
 /// A function that takes anything and does nothing.
 #[starlark_module]
-#[expect(clippy::unnecessary_wraps, reason = "the interpreter takes only fallible functions")]
 pub fn ignoring_function(builder: &mut GlobalsBuilder) {
     fn ignore<'v>(
         #[starlark(args)] args: UnpackTuple<Value<'v>>,

@@ -92,9 +92,8 @@ pub fn glob(
         if pattern.contains("**") { usize::MAX } else { pattern.split('/').count() }
     };
     let enters = |entry: &DirEntry| {
-        entry.depth() == 0
-            || !is_tool_folder(root, entry)
-                && !(entry.file_type().is_dir() && build_file(entry.path()).is_some())
+        let is_package = entry.file_type().is_dir() && build_file(entry.path()).is_some();
+        entry.depth() == 0 || !(is_package || is_tool_folder(root, entry))
     };
     let mut files = Vec::new();
     for entry in walk(&folder, include.iter().map(depth).max().unwrap_or(0), enters) {

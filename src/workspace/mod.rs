@@ -30,8 +30,8 @@ pub struct Workspace {
 
 /// The root of the workspace that `folder` is in.
 pub fn root_of(folder: &Path) -> Result<&Path> {
-        let root = folder.ancestors().find(|folder| folder.join(MODULE_FILE).is_file());
-        root.with_context(|| {
+    let root = folder.ancestors().find(|folder| folder.join(MODULE_FILE).is_file());
+    root.with_context(|| {
             format!("there is no {MODULE_FILE} in {} or above it. Run `gpubuild init` to start a workspace.", folder.display())
         })
 }

@@ -1,5 +1,7 @@
 //! Evaluates `MODULE.bazel` for what it says to the `gpu` extension.
 
+#![expect(clippy::unnecessary_wraps, reason = "the interpreter takes only fallible functions")]
+
 use std::{
     cell::RefCell,
     fmt,
@@ -123,7 +125,6 @@ fn name_repo(
 }
 
 #[starlark_module]
-#[expect(clippy::unnecessary_wraps, reason = "the interpreter takes only fallible functions")]
 fn functions(builder: &mut GlobalsBuilder) {
     fn module<'v>(
         #[starlark(kwargs)] settings: SmallMap<String, Value<'v>>,

@@ -37,11 +37,11 @@ pub fn parts_of(value: Value) -> anyhow::Result<Vec<Part>> {
     }
 }
 
-fn sum<'v>(
+fn sum(
     left: anyhow::Result<Vec<Part>>,
     right: anyhow::Result<Vec<Part>>,
-    heap: Heap<'v>,
-) -> starlark::Result<Value<'v>> {
+    heap: Heap<'_>,
+) -> starlark::Result<Value<'_>> {
     Ok(heap.alloc(Select::new(&[left?, right?].concat())))
 }
 

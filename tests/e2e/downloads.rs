@@ -114,7 +114,8 @@ impl Fetcher {
             .spawn()
             .unwrap();
         let appears = (0..20_000).any(|_| {
-            self.find(matches).is_some() || (thread::sleep(Duration::from_millis(1)), false).1
+            thread::sleep(Duration::from_millis(1));
+            self.find(matches).is_some()
         });
         child.kill().unwrap();
         assert!(appears && !child.wait().unwrap().success());
@@ -130,12 +131,13 @@ fn each_bad_answer_is_named_retried_within_bounds_and_survived() {
     type Answer = fn(&mut TcpStream, &[u8]);
     let faults: [(&str, usize, Answer); 7] = [
         ("wrong checksum: its SHA-256 is", 1, |stream, archive| {
-            send(stream, 200, &vec![0; archive.len()])
+            send(stream, 200, &vec![0; archive.len()]);
         }),
         ("more than the pinned", 1, |stream, archive| send(stream, 200, &archive.repeat(2))),
         ("the transfer broke off", 3, send_start),
         ("the transfer broke off", 3, |stream, archive| {
-            (send_start(stream, archive), thread::sleep(Duration::from_secs(3))).0
+            send_start(stream, archive);
+            thread::sleep(Duration::from_secs(3));
         }),
         ("HTTP 404", 1, |stream, _| send(stream, 404, b"")),
         ("HTTP 429", 3, |stream, _| send(stream, 429, b"")),
@@ -195,7 +197,8 @@ fn a_kill_leaves_nothing_in_use() {
     let fetcher = Fetcher::of("kill", "sdk.tar", archives::tar(&sdk_files(&headers)));
     let archive = fetcher.archive.clone();
     let stalling = Server::new(move |_, _, stream| {
-        (send_start(stream, &archive), thread::sleep(Duration::from_secs(20))).0
+        send_start(stream, &archive);
+        thread::sleep(Duration::from_secs(20));
     });
     fetcher.kill_when(&stalling.url, |path| path.ends_with("sdk.tar.partial"));
     fetcher.kill_when(&fetcher.healthy_server().url, |path| {
@@ -209,7 +212,8 @@ fn two_processes_download_once_and_damage_is_mended() {
     let fetcher = Fetcher::new("damage");
     let archive = fetcher.archive.clone();
     let slow = Server::new(move |_, _, stream| {
-        (thread::sleep(Duration::from_millis(500)), send(stream, 200, &archive)).1
+        thread::sleep(Duration::from_millis(500));
+        send(stream, 200, &archive);
     });
     let children =
         [0, 1].map(|_| fetcher.command(&[&slow.url]).stderr(Stdio::null()).spawn().unwrap());

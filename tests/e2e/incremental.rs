@@ -258,7 +258,7 @@ fn builds_at_once_share_a_workspace_and_an_empty_cache() {
                 .current_dir(root);
             command.env("GPUBUILD_CACHE", &cache).env("GPUBUILD_MIRROR", &mirror);
             scope.spawn(move || {
-                assert_eq!(crate::support::run(&mut command).stdout(), value.to_string())
+                assert_eq!(crate::support::run(&mut command).stdout(), value.to_string());
             });
         }
     });

@@ -16,13 +16,24 @@ const SOURCE: &str = "#ifdef __HIP__\n#include <hip/hip_runtime.h>\n#endif\n\
     template __global__ void k(int*);\nint main() {}";
 
 fn images(project: &Project, file: &Path) -> Vec<Value> {
-    let json: Value = serde_json::from_str(&run(project.gpubuild().args(["inspect", "--json"]).arg(file)).stdout()).unwrap();
-    json["modules"].as_array().unwrap().iter().flat_map(|module| module.as_array().unwrap().clone()).collect()
+    let json: Value = serde_json::from_str(
+        &run(project.gpubuild().args(["inspect", "--json"]).arg(file)).stdout(),
+    )
+    .unwrap();
+    json["modules"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|module| module.as_array().unwrap().clone())
+        .collect()
 }
 
 fn built(version: &str) -> Project {
     let project = Project::shared(Engine::Gpubuild);
-    project.package("seen", RULES, &[("k.cu", SOURCE)]).build(&["--cuda-version", version, "//seen:all"]).ok();
+    project
+        .package("seen", RULES, &[("k.cu", SOURCE)])
+        .build(&["--cuda-version", version, "//seen:all"])
+        .ok();
     project
 }
 
@@ -39,15 +50,24 @@ fn cuda_images_and_resources_are_those_of_cuobjdump() {
         for (file, archs) in cases {
             let file = project.bin(&format!("seen/{file}"));
             let images = images(&project, &file);
-            let mut found: Vec<&str> = images.iter().map(|image| image["arch"].as_str().unwrap()).collect();
+            let mut found: Vec<&str> =
+                images.iter().map(|image| image["arch"].as_str().unwrap()).collect();
             found.sort_by_key(|arch| archs.iter().position(|wanted| wanted == arch));
             assert_eq!(found, archs, "{version}");
-            let usage = run(device_code::cuobjdump(version).arg("--dump-resource-usage").arg(&file)).stdout();
+            let usage =
+                run(device_code::cuobjdump(version).arg("--dump-resource-usage").arg(&file))
+                    .stdout();
             for image in &images {
                 let kernel = &image["kernels"][0];
                 assert_eq!(kernel["name"], "void k<int>(int*)");
                 if image["format"] == "cubin" {
-                    assert_has(&usage, &[&format!("REG:{} STACK:{} SHARED:{} ", kernel["registers"], kernel["stack"], kernel["shared"])]);
+                    assert_has(
+                        &usage,
+                        &[&format!(
+                            "REG:{} STACK:{} SHARED:{} ",
+                            kernel["registers"], kernel["stack"], kernel["shared"]
+                        )],
+                    );
                 }
             }
         }
@@ -58,17 +78,26 @@ fn cuda_images_and_resources_are_those_of_cuobjdump() {
 fn hip_images_are_those_of_the_bundler() {
     let project = built("12.9");
     for (file, bundle) in [("hip", "hip.lib"), ("libsmall_hip.a", "small_hip")] {
-        let expected = device_code::code_objects(&project.read(&format!("seen/_objs/{bundle}/k.cu.fatbin")));
+        let expected =
+            device_code::code_objects(&project.read(&format!("seen/_objs/{bundle}/k.cu.fatbin")));
         let images = images(&project, &project.bin(&format!("seen/{file}")));
         assert_eq!(images.len(), expected.len());
         for image in images {
             assert_eq!(image["size"], expected[image["arch"].as_str().unwrap()].len());
             let kernel = &image["kernels"][0];
-            assert_eq!((&kernel["name"], &kernel["shared"]), (&"void k<int>(int*)".into(), &384.into()));
-            assert!(kernel["stack"].as_u64() >= Some(200) && kernel["registers"].as_u64() > Some(0));
+            assert_eq!(
+                (&kernel["name"], &kernel["shared"]),
+                (&"void k<int>(int*)".into(), &384.into())
+            );
+            assert!(
+                kernel["stack"].as_u64() >= Some(200) && kernel["registers"].as_u64() > Some(0)
+            );
         }
     }
-    assert_has(&run(project.gpubuild().args(["inspect", "//seen:hip"])).stdout(), &["gfx90a:xnack+ hsaco", "384"]);
+    assert_has(
+        &run(project.gpubuild().args(["inspect", "//seen:hip"])).stdout(),
+        &["gfx90a:xnack+ hsaco", "384"],
+    );
 }
 
 #[test]
@@ -80,10 +109,21 @@ fn runs_on_follows_the_vendors_rules() {
         ("hip", "gfx90a gfx90a:xnack+:sramecc- gfx1102", "", "gfx90a:xnack- gfx942 sm_80"),
     ];
     for (file, native, jit, never) in cases {
-        for (gpus, answer, code) in [(native, "as machine code", 0), (jit, "its PTX", 0), (never, "No: ", 4)] {
+        for (gpus, answer, code) in
+            [(native, "as machine code", 0), (jit, "its PTX", 0), (never, "No: ", 4)]
+        {
             for gpu in gpus.split_whitespace() {
-                let output = project.gpubuild().args(["inspect", "--runs-on", gpu]).arg(project.bin(&format!("seen/{file}"))).output().unwrap();
-                assert!(String::from_utf8_lossy(&output.stdout).contains(answer) && output.status.code() == Some(code), "{file} on {gpu}: {output:?}");
+                let output = project
+                    .gpubuild()
+                    .args(["inspect", "--runs-on", gpu])
+                    .arg(project.bin(&format!("seen/{file}")))
+                    .output()
+                    .unwrap();
+                assert!(
+                    String::from_utf8_lossy(&output.stdout).contains(answer)
+                        && output.status.code() == Some(code),
+                    "{file} on {gpu}: {output:?}"
+                );
             }
         }
     }
@@ -92,9 +132,18 @@ fn runs_on_follows_the_vendors_rules() {
 #[test]
 fn cut_and_foreign_files_get_a_message() {
     let project = built("12.9");
-    let inspect = |bytes: &[u8]| run(Command::new(crate::support::GPUBUILD).arg("inspect").arg(project.write("seen/cut", bytes).root.join("seen/cut")));
+    let inspect = |bytes: &[u8]| {
+        run(Command::new(crate::support::GPUBUILD)
+            .arg("inspect")
+            .arg(project.write("seen/cut", bytes).root.join("seen/cut")))
+    };
     inspect(b"plain text").fails_with(&["is not an ELF file"]);
-    for file in ["libsmall.a", "_objs/small/k.cu.fatbin", "_objs/hip.lib/k.cu.fatbin", "_objs/small_hip/k.cu.fatbin"] {
+    for file in [
+        "libsmall.a",
+        "_objs/small/k.cu.fatbin",
+        "_objs/hip.lib/k.cu.fatbin",
+        "_objs/small_hip/k.cu.fatbin",
+    ] {
         let bytes = project.read(&format!("seen/{file}"));
         for tenths in [1, 5, 9] {
             inspect(&bytes[..bytes.len() * tenths / 10]).fails_with(&["cannot inspect", "damaged"]);

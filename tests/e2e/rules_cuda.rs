@@ -35,7 +35,13 @@ fn migrated(engine: Engine) -> Project {
     project.write("MODULE.bazel", module + "use_repo(gpu, 'rules_cuda', local_cuda = 'cuda')\n");
     let library = "__device__ int f();\n__global__ void k() { f(); }\n#ifndef FLAG\n#define FLAG 0\n#endif\nint value() { return FORCED + COMPILER + FLAG; }";
     let main = "#include <cstdio>\nint value();\nint main() { std::printf(\"%d\", value()); }";
-    let files = [("f.cu", "__device__ int f() { return 1; }"), ("k.cu", library), ("forced.h", "#define FORCED 10"), ("main.cu", main), ("plain.cc", "int main() { return RESULT; }")];
+    let files = [
+        ("f.cu", "__device__ int f() { return 1; }"),
+        ("k.cu", library),
+        ("forced.h", "#define FORCED 10"),
+        ("main.cu", main),
+        ("plain.cc", "int main() { return RESULT; }"),
+    ];
     project.package("", "", &files).write("BUILD.bazel", BUILD);
     project
 }
@@ -53,12 +59,22 @@ fn bazel_takes_their_flags_and_skips_them_when_switched_off() {
     let output = project.build(&["--@rules_cuda//cuda:enable=False", "//..."]).ok();
     project.execute("without_gpu");
     let base = run(project.bazel().args(["info", "output_base"])).stdout();
-    let fetched = fs::read_dir(format!("{}/external", base.trim())).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    assert_eq!(fetched.filter(|name| name.contains("gpu+") && name.contains('-')).collect::<Vec<_>>(), [""; 0], "{output}");
+    let fetched = fs::read_dir(format!("{}/external", base.trim()))
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    assert_eq!(
+        fetched.filter(|name| name.contains("gpu+") && name.contains('-')).collect::<Vec<_>>(),
+        [""; 0],
+        "{output}"
+    );
     assert!(!project.bin("main").exists());
 
     project.write(".bazelrc", "build --flag_alias=archs=@rules_cuda//cuda:archs\nbuild --@rules_cuda//cuda:compiler=clang --@rules_cuda//cuda:copts=-DFLAG=100\n");
     assert_has(&project.build(&["--archs=compute_80:sm_86", "//:main"]).ok(), &["bazel-bin/main"]);
     assert_eq!(project.execute("main"), "112");
-    assert!(device_code::cuda_images(&project.bin("main"), "12.9").iter().all(|image| image == "sm_86.cubin"));
+    assert!(
+        device_code::cuda_images(&project.bin("main"), "12.9")
+            .iter()
+            .all(|image| image == "sm_86.cubin")
+    );
 }

@@ -12,8 +12,14 @@ fn init_starts_a_workspace_that_builds_and_overwrites_nothing() {
         fs::remove_file(project.root.join("MODULE.bazel")).unwrap();
         run(project.gpubuild().args(args)).ok();
         let output = run(project.gpubuild().args(["run", "//:hello"])).stdout();
-        assert!(output.starts_with("Hello from the GPU") || output.starts_with("No greeting"), "{output}");
-        assert_has(&run(project.gpubuild().args(["plan", "--dot"])).stdout(), &["digraph", "[label=\"CppLink //:hello\"]", " -> "]);
+        assert!(
+            output.starts_with("Hello from the GPU") || output.starts_with("No greeting"),
+            "{output}"
+        );
+        assert_has(
+            &run(project.gpubuild().args(["plan", "--dot"])).stdout(),
+            &["digraph", "[label=\"CppLink //:hello\"]", " -> "],
+        );
     }
 }
 
@@ -21,7 +27,11 @@ fn init_starts_a_workspace_that_builds_and_overwrites_nothing() {
 fn every_command_has_an_example_and_completes() {
     let gpubuild = |args: &[&str]| run(Command::new(GPUBUILD).args(args)).stdout();
     let (help, completions) = (gpubuild(&["--help"]), gpubuild(&["completions", "bash"]));
-    let commands = help.lines().skip_while(|line| *line != "Commands:").skip(1).map_while(|line| line.split_whitespace().next());
+    let commands = help
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1)
+        .map_while(|line| line.split_whitespace().next());
     let commands: Vec<&str> = commands.filter(|command| *command != "help").collect();
     assert!(commands.len() > 10);
     for command in commands {

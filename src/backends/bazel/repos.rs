@@ -57,9 +57,10 @@ fn version_settings(request: &Request) -> Result<Vec<Call>> {
     let mut rules = Vec::new();
     for vendor in Vendor::ALL {
         let setting = |name: &str, version: &str| {
-            let flag = BTreeMap::from([(
-                format!("@rules_gpu//:{}_version", vendor.name()),
-                version.to_owned()), ("@rules_gpu//:enable".to_owned(), "True".to_owned())]);
+            let flag = BTreeMap::from([
+                (format!("@rules_gpu//:{}_version", vendor.name()), version.to_owned()),
+                ("@rules_gpu//:enable".to_owned(), "True".to_owned()),
+            ]);
             Call::rule("config_setting", name).with("flag_values", Value::Dict(flag))
         };
         let unset = format!("{}-unset", vendor.name());

@@ -8,10 +8,10 @@ pub struct Config {
     /// How to compile
     #[arg(short = 'c', long = "compilation-mode", alias = "compilation_mode", default_value = MODES[0], value_parser = MODES)]
     pub mode: String,
-    /// Archs for CUDA targets with no `archs`, as in "sm_80;sm_90"
+    /// Archs for CUDA targets with no `archs`, as in `sm_80;sm_90`
     #[arg(long, value_name = "ARCHS")]
     pub cuda_archs: Option<String>,
-    /// Archs for HIP targets with no `archs`, as in "gfx942;gfx1100"
+    /// Archs for HIP targets with no `archs`, as in `gfx942;gfx1100`
     #[arg(long, value_name = "ARCHS")]
     pub hip_archs: Option<String>,
     /// The compiler for CUDA targets with no `compiler` [default: nvcc]

@@ -38,7 +38,8 @@ impl Analyzer<'_> {
         let mut parts = option.split("$(location ");
         let mut text = parts.next().unwrap_or_default().to_owned();
         for part in parts {
-            let (label, rest) = part.split_once(')').with_context(|| format!("`{option}` lacks a `)`"))?;
+            let (label, rest) =
+                part.split_once(')').with_context(|| format!("`{option}` lacks a `)`"))?;
             match &self.analyze(&attributes.parse_label(label.trim())?)?.files[..] {
                 [file] => text.extend([&file.path, rest]),
                 _ => bail!("in `{option}`, {label} must be one file"),
@@ -57,11 +58,7 @@ impl Analyzer<'_> {
     ) -> Result<()> {
         let mut archs = attributes.strings("archs")?.join(";");
         if archs.is_empty() {
-            archs = self
-                .config
-                .flag(&format!("{}_archs", table.language))
-                .unwrap_or_default()
-                .to_owned();
+            archs += self.config.flag(&format!("{}_archs", table.language)).unwrap_or_default();
         }
         target.codes = arch::parse(&archs, sdk, &table.archs)?;
         target
@@ -85,7 +82,10 @@ impl Analyzer<'_> {
             ),
         ]);
         for name in ["copts", "host_copts"] {
-            let options = attributes.strings(name)?.into_iter().map(|option| self.with_locations(attributes, &option));
+            let options = attributes
+                .strings(name)?
+                .into_iter()
+                .map(|option| self.with_locations(attributes, &option));
             target.facts.insert(name, Fact::new(name, options.collect::<Result<Vec<_>>>()?));
         }
         for name in ["ptxasopts", "fatbinopts", "linkopts"] {
