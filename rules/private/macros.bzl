@@ -5,8 +5,8 @@ load("@rules_cc//cc:cc_test.bzl", "cc_test")
 load(":rules.bzl", "cuda_library", "hip_library")
 
 # Attributes that the program alone gets, and those that it shares with its library.
-_PROGRAM_ONLY = ["args", "env", "flaky", "linkstatic", "local", "shard_count", "size", "stamp", "timeout", "visibility"]
-_SHARED = ["compatible_with", "exec_compatible_with", "exec_properties", "features", "tags", "target_compatible_with", "testonly"]
+_PROGRAM_ONLY = ["args", "env", "env_inherit", "flaky", "linkshared", "linkstatic", "local", "shard_count", "size", "stamp", "timeout", "visibility"]
+_SHARED = ["compatible_with", "data", "exec_compatible_with", "exec_properties", "features", "tags", "target_compatible_with", "testonly"]
 
 def _program(library_rule, program_rule, name, attributes):
     library = {key: value for key, value in attributes.items() if key not in _PROGRAM_ONLY}

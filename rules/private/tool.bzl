@@ -16,6 +16,12 @@ def call(ctx, tool, arguments):
         fail("\n" + result.stderr)
     return result.stdout
 
+def _prebuilt(ctx, folder):
+    """The program in a release package, copied by the one call that checks a sum."""
+    checksum = ctx.read(folder.get_child("gpubuild.sha256")).split(" ")[0]
+    ctx.download("file://%s" % folder.get_child("gpubuild"), "checked/gpubuild", sha256 = checksum, executable = True)
+    return ctx.path("checked/gpubuild")
+
 def _build_with_cargo(ctx, module):
     cargo = ctx.which("cargo")
     if not cargo:
@@ -33,14 +39,17 @@ def _build_with_cargo(ctx, module):
     return ctx.path(target).get_child("release", "gpubuild")
 
 def _tool_repository(ctx):
+    module = ctx.path(Label("//:MODULE.bazel")).dirname
     given = ctx.getenv("GPUBUILD_TOOL")
     if given:
         tool = ctx.path(given)
         if not given.startswith("/") or not tool.exists:
             fail("GPUBUILD_TOOL is %s; it must be the absolute path of a gpubuild program." % given)
         ctx.watch(tool)
+    elif module.get_child("prebuilt").exists:
+        tool = _prebuilt(ctx, module.get_child("prebuilt"))
     else:
-        tool = _build_with_cargo(ctx, ctx.path(Label("//:MODULE.bazel")).dirname)
+        tool = _build_with_cargo(ctx, module)
     ctx.symlink(tool, "gpubuild")
     call(ctx, tool, ["runner", "gpustep"])
     ctx.file("BUILD.bazel", "exports_files([\"gpubuild\", \"gpustep\"])\n")

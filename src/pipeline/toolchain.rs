@@ -48,7 +48,7 @@ impl Compiler {
 #[derive(Debug, Clone, Serialize)]
 pub struct Mount {
     pub component: ComponentId,
-    /// Part of each action's key, for engines that do not look into folders.
+    /// Part of each action's key: Ninja does not look into folders.
     pub hash: String,
 }
 

@@ -148,7 +148,8 @@ pub fn pass(sandbox: &Sandbox) -> Result<Vec<String>> {
     let request = sandbox.request;
     let pack = Pack::unpack(sandbox, "sources")?;
     let mut command = driver_for_target(sandbox)?;
-    command.extend(pack.preprocessor_options());
+    // Before the options, which may override them.
+    command.splice(1..1, pack.preprocessor_options());
     command.extend(pch::options(sandbox, &pack)?);
     // All passes of a source share this id; it goes into the names of internal symbols.
     command.extend(words![

@@ -197,8 +197,8 @@ pub fn project_header(sandbox: &Sandbox) -> Result<()> {
     let request = sandbox.request;
     let pack = Pack::unpack(sandbox, "pch_sources")?;
     let forced = words!["-include", pack.source];
-    let command =
-        [clang::driver_for_target(sandbox)?, pack.preprocessor_options(), forced].concat();
+    let mut command = [clang::driver_for_target(sandbox)?, forced].concat();
+    command.splice(1..1, pack.preprocessor_options());
     sandbox.run(&precompile(command, &write_source(sandbox, "project_pch")?, "project_pch"))?;
     sandbox.keep(&tmp("project_pch"), &role(request, "project_pch"))
 }

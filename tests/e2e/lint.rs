@@ -19,7 +19,7 @@ fn starlark_is_formatted_and_clean() {
 fn shell_scripts_are_clean() {
     let shellcheck = tools::conda_program("shellcheck", "shellcheck");
     run(Command::new(shellcheck)
-        .args([".ci/run", "tests/fixtures/remote-exec.sh"])
+        .args([".ci/run", "release/package.sh", "tests/fixtures/remote-exec.sh"])
         .current_dir(repository()))
     .ok();
 }

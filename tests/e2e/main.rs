@@ -20,6 +20,7 @@ mod lock;
 mod options;
 mod oracle;
 mod rdc;
+mod release;
 mod remote;
 mod reproducible;
 mod rules_cuda;

@@ -157,6 +157,8 @@ fn cxxopts_reach_gpu_sources(project: &Project) {
             "--cxxopt=-std=c++20",
             "--cxxopt=-DONE=1",
             "--copt=-DTWO=2",
+            "--copt=--param",
+            "--copt=ssp-buffer-size=4",
             "--copt=-Wall",
             "--copt=-Werror",
             "//cxxopts:all",

@@ -18,6 +18,7 @@ use crate::{
         lock::Pins,
         recipe::{ComponentId, Supplier},
         request::{Request, Sdk},
+        unpack::IDENTITY,
     },
     step::host,
     workspace::RULES_CUDA,
@@ -41,10 +42,6 @@ pub struct ComponentRepo {
 
 fn repo(id: &ComponentId) -> String {
     format!("@{id}")
-}
-
-fn list(item: &str) -> Vec<String> {
-    vec![item.to_owned()]
 }
 
 /// The condition under which `sdk` is the selected one of its vendor.
@@ -174,7 +171,7 @@ fn sdk_target(vendor: Vendor, name: &str, target: &SdkTarget) -> Call {
         Call::rule("sdk_library", name).with("defines", target.defines.clone()).with("deps", deps);
     if target.has_headers {
         rule = rule
-            .with("hdrs", list(INCLUDE_FOLDERS[0]))
+            .with("hdrs", vec![INCLUDE_FOLDERS[0].to_owned(), IDENTITY.to_owned()])
             .with("includes", INCLUDE_FOLDERS.map(str::to_owned).to_vec());
     }
     for (attribute, pattern) in

@@ -22,11 +22,13 @@ use regex::Regex;
 
 use super::{
     lock::{Archive, Component},
-    recipe::{Layout, LayoutRule},
+    recipe::{Layout, LayoutRule, Supplier},
     sources::local,
 };
 use crate::step::includes::{self, INCLUDE_INDEX, Include};
 
+/// A file that changes with the tree, for Bazel 7, which does not look into folders.
+pub const IDENTITY: &str = "identity.txt";
 /// An archive may unpack to this many times its size, plus [`EXPANSION_ALLOWANCE`].
 const EXPANSION_FACTOR: u64 = 100;
 const EXPANSION_ALLOWANCE: u64 = 64 << 20;
@@ -190,6 +192,11 @@ pub fn checked(
     tree: &Path,
 ) -> Result<()> {
     archives(&component.layout, &component.contents(path_of)?, tree)?;
+    let state = match &component.id.supplier {
+        Supplier::Local(folder) => local::fingerprint(folder)?,
+        _ => component.hash(),
+    };
+    write_file(&tree.join(IDENTITY), state.as_bytes(), false)?;
     local::check_version(&component.id, tree)
 }
 

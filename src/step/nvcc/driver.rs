@@ -62,7 +62,7 @@ impl<'a> Driver<'a> {
         let request = self.sandbox.request;
         let mut standard = None;
         for fact in ["cxxopts", "host_copts", "copts"] {
-            let mut options = flags::options(request, fact, side).into_iter();
+            let mut options = flags::options(request, fact, side).into_iter().peekable();
             while let Some(option) = options.next() {
                 let is_preprocessor =
                     ["-D", "-U", "-I"].iter().any(|name| option.starts_with(name));
@@ -72,6 +72,11 @@ impl<'a> Driver<'a> {
                     self.add_with_hidden_value("-include", &options.next().unwrap_or_default());
                 } else if is_preprocessor && option.len() == 2 {
                     self.forward("-Xcompiler", [option + &options.next().unwrap_or_default()]);
+                } else if fact != "copts"
+                    && options.peek().is_some_and(|next| !next.starts_with('-'))
+                {
+                    // The value is hidden from nvcc's trial of the host compiler, so this must be too.
+                    self.add_with_hidden_value("-Xcompiler", &option);
                 } else if is_preprocessor || fact != "copts" {
                     self.forward("-Xcompiler", [option]);
                 } else {
