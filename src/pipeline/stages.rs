@@ -215,18 +215,18 @@ pub fn cuda_clang(has_arch_list: bool) -> Vec<Stage> {
     let clang =
         Clang::new(CUDA_CLANG_SDKS, &[], if has_arch_list { &["virtual_archs"] } else { &[] });
     let compile = [
-        clang.device_prelude().writes("ptxas_options", "{stem}.ptxas"),
+        clang.device_prelude().writes("assembler", "{stem}.ptxas"),
         clang.device("CudaDeviceCompile").writes("ptx", "{stem}.ptx"),
         Stage::new("clang_ptxas", "CudaPtxas", Source, Real)
             .facts(&["label"])
             .facts(PTXAS_OPTIONS)
             .sdks(&["cuda"])
-            .reads(&["ptx", "ptxas_options"])
+            .reads(&["ptx", "assembler"])
             .writes("cubin", "{stem}.cubin"),
         Stage::new("clang_fatbinary", "CudaFatbinary", Source, ONCE)
             .facts(&["features", "codes", "fatbinopts"])
             .sdks(&["cuda"])
-            .reads(&["ptx", "cubin", "ptxas_options"])
+            .reads(&["ptx", "cubin", "assembler"])
             .writes("fatbin", "{stem}.fatbin"),
         clang.host("CudaHostCompile"),
         archive(),
@@ -238,8 +238,8 @@ pub fn hip() -> Vec<Stage> {
     let clang = Clang::new(HIP_SDKS, &["max_threads_per_block"], &[]);
     let device = clang.device("HipDeviceCompile").facts(&["instrument_lib"]);
     let compile = [
-        clang.device_prelude().unless("pch"),
-        device.clone().unless("rdc").writes("hsaco", "{stem}.hsaco"),
+        clang.device_prelude().writes("linker", "{stem}.lld"),
+        device.clone().unless("rdc").reads(&["linker"]).writes("hsaco", "{stem}.hsaco"),
         device.when("rdc").writes("bitcode", "{stem}.bc"),
         Stage::new("hip_bundle", "HipBundle", Source, ONCE)
             .unless("rdc")

@@ -176,8 +176,10 @@ pub fn device(sandbox: &Sandbox) -> Result<()> {
         sandbox.link(library, &tmp("instrument.bc"))?;
         command.push(format!("--gpu-instrument-lib={}", tmp("instrument.bc")));
     }
-    let role = if request.has_feature("rdc") { "bitcode" } else { "hsaco" };
-    command.extend(words!["-c", "-o", tmp(role)]);
+    if !request.has_feature("rdc") {
+        return hip::code_object(sandbox, command);
+    }
+    command.extend(words!["-c", "-o", tmp("bitcode")]);
     sandbox.run(&command)
 }
 

@@ -72,15 +72,27 @@ pub fn embed_bitcode(sandbox: &Sandbox) -> Result<()> {
     sandbox.run(&command)
 }
 
-pub fn device_link(sandbox: &Sandbox) -> Result<()> {
-    let request = sandbox.request;
-    let arch = request.one("real_arch")?;
-    let mut driver = clang::driver(request, Some(arch))?;
+/// The command, without files, with which `driver` would link a code object.
+pub fn linker(sandbox: &Sandbox, mut driver: Vec<String>) -> Result<Vec<String>> {
     driver.push("-fno-gpu-rdc".to_owned());
     let mut job = clang::planned_device_tool(sandbox, driver, "lld")?;
     job.remove("-o");
     job.0.retain(|word| !word.starts_with(TMP) && !word.ends_with("whole-archive"));
-    job.0.extend(words!["-o", tmp("linked_hsaco"), "--whole-archive"]);
+    Ok(job.0)
+}
+
+/// Compiles with `pass` and links. Given both jobs, the driver would start a second clang.
+pub fn code_object(sandbox: &Sandbox, pass: Vec<String>) -> Result<()> {
+    sandbox.run(&[pass, words!["-S", "-Xclang", "-emit-obj", "-o", tmp("unit.o")]].concat())?;
+    sandbox
+        .run(&[sandbox.read_words("linker")?, words!["-o", tmp("hsaco"), tmp("unit.o")]].concat())
+}
+
+pub fn device_link(sandbox: &Sandbox) -> Result<()> {
+    let request = sandbox.request;
+    let arch = request.one("real_arch")?;
+    let mut command = linker(sandbox, clang::driver(request, Some(arch))?)?;
+    command.extend(words!["-o", tmp("linked_hsaco"), "--whole-archive"]);
     for archive in rdc::link_archives(sandbox)? {
         let device_archive = format!("{archive}.device.a");
         let unbundle = words![
@@ -93,10 +105,10 @@ pub fn device_link(sandbox: &Sandbox) -> Result<()> {
             format!("-output={device_archive}"),
         ];
         sandbox.run(&unbundle)?;
-        job.0.push(device_archive);
+        command.push(device_archive);
     }
-    job.0.extend_from_slice(request.all("linkopts"));
-    sandbox.run(&job.0)
+    command.extend_from_slice(request.all("linkopts"));
+    sandbox.run(&command)
 }
 
 /// Assembles the object that holds the linked bundle under the names that the host objects use.

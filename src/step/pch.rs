@@ -11,6 +11,7 @@ use super::{
     clang,
     error::{At, Error, Result},
     flags::Side,
+    hip,
     includes::{self, Include},
     pack::Pack,
     ptxas,
@@ -64,8 +65,11 @@ fn include_pch(name: &str) -> Vec<String> {
 pub fn prelude(sandbox: &Sandbox) -> Result<()> {
     let request = sandbox.request;
     let driver = clang::driver(request, request.optional("virtual_arch"))?;
-    if request.output("ptxas_options").is_some() {
-        ptxas::record_options(sandbox, driver.clone())?;
+    // The next tool's options follow from all of the driver's, so they are shared too.
+    if request.output("assembler").is_some() {
+        sandbox.write_words("assembler", &ptxas::assembler(sandbox, driver.clone())?)?;
+    } else if request.output("linker").is_some() {
+        sandbox.write_words("linker", &hip::linker(sandbox, driver.clone())?)?;
     }
     let mut below = Vec::new();
     let mut words = BTreeSet::new();

@@ -1,10 +1,8 @@
 //! NVIDIA's tools as clang's driver calls them: from PTX to cubins, and on to a fatbin.
 
-use std::fs;
-
 use super::{
     clang,
-    error::{At, Result},
+    error::Result,
     flags,
     sandbox::{CWD, SDK, Sandbox, TMP, tmp},
     words,
@@ -31,19 +29,13 @@ pub fn with_relative_paths(ptx: &[u8]) -> Vec<u8> {
     result
 }
 
-/// Saves the options that clang's driver would give ptxas, which follow from all of its own.
-pub fn record_options(sandbox: &Sandbox, driver: Vec<String>) -> Result<()> {
+/// The command, without files and arch, with which `driver` would run ptxas.
+pub fn assembler(sandbox: &Sandbox, driver: Vec<String>) -> Result<Vec<String>> {
     let mut job = clang::planned_device_tool(sandbox, driver, "ptxas")?;
     job.remove("--gpu-name");
     job.remove("--output-file");
-    let options = job.0[1..].iter().filter(|word| !word.starts_with(TMP));
-    let lines: String = options.flat_map(|option| [option, "\n"]).collect();
-    sandbox.write(&tmp("ptxas_options"), lines)
-}
-
-fn recorded_options(sandbox: &Sandbox) -> Result<Vec<String>> {
-    let path = sandbox.request.input("ptxas_options")?;
-    Ok(fs::read_to_string(path).at(path)?.lines().map(str::to_owned).collect())
+    job.0.retain(|word| !word.starts_with(TMP));
+    Ok(job.0)
 }
 
 pub fn assemble(sandbox: &Sandbox) -> Result<()> {
@@ -55,15 +47,13 @@ pub fn assemble(sandbox: &Sandbox) -> Result<()> {
         tmp("cubin"),
         sandbox.link_input("ptx", "unit.ptx")?,
     ];
-    let program = words![format!("{SDK}/cuda/bin/ptxas")];
-    sandbox
-        .run(&[program, recorded_options(sandbox)?, files, flags::ptxas_options(request)].concat())
+    sandbox.run(&[sandbox.read_words("assembler")?, files, flags::ptxas_options(request)].concat())
 }
 
 pub fn fatbinary(sandbox: &Sandbox) -> Result<()> {
     let request = sandbox.request;
     let mut command = words![format!("{SDK}/cuda/bin/fatbinary"), "-64", "--create", tmp("fatbin")];
-    if recorded_options(sandbox)?.iter().any(|option| option == "-g") {
+    if sandbox.read_words("assembler")?.iter().any(|option| option == "-g") {
         command.push("-g".to_owned());
     }
     for (virtual_arch, code) in request.pairs("codes") {

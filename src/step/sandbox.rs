@@ -101,6 +101,17 @@ impl<'a> Sandbox<'a> {
         fs::write(self.place(name)?, content).at(name)
     }
 
+    /// Writes a command's words as the output of `role`.
+    pub fn write_words(&self, role: &str, words: &[String]) -> Result<()> {
+        self.write(&tmp(role), words.join("\n"))
+    }
+
+    /// Reads the words that an earlier stage wrote for `role`.
+    pub fn read_words(&self, role: &str) -> Result<Vec<String>> {
+        let path = self.request.input(role)?;
+        Ok(fs::read_to_string(path).at(path)?.lines().map(str::to_owned).collect())
+    }
+
     /// Writes a source with a fixed date, which keeps `__TIMESTAMP__` fixed. Dates differ between
     /// files because GCC's `#pragma once` takes two with equal date and content for one.
     pub fn write_dated(&self, name: &str, content: &[u8]) -> Result<()> {
