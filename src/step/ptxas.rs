@@ -20,7 +20,7 @@ pub fn with_relative_paths(ptx: &[u8]) -> Vec<u8> {
     for line in ptx.split_inclusive(|&byte| byte == b'\n') {
         match str::from_utf8(line) {
             Ok(text) if text.starts_with("\t.file") => {
-                result.extend(text.replace(&prefix, "\"").bytes())
+                result.extend(text.replace(&prefix, "\"").replace("\"./", "\"").bytes())
             }
             Ok(text) if text == folder => result.extend(same_folder.bytes()),
             _ => result.extend(line),

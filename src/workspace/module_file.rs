@@ -197,6 +197,7 @@ fn evaluate_file(name: &str, evaluation: &Evaluation) -> Result<()> {
 
 pub fn evaluate(root: &Path) -> Result<ModuleFile> {
     let evaluation = Evaluation { root: root.to_owned(), ..Evaluation::default() };
+    evaluation.result.borrow_mut().repos.insert("local_cuda".to_owned(), "cuda".to_owned());
     evaluate_file(MODULE_FILE, &evaluation)?;
     Ok(evaluation.result.into_inner())
 }

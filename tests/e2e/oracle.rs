@@ -84,6 +84,7 @@ fn without_folder(ptx: &str) -> String {
     let as_data =
         |text: &str| text.bytes().map(|byte| byte.to_string()).collect::<Vec<_>>().join(",");
     ptx.replace("\"/proc/self/cwd/", "\"")
+        .replace("\"./", "\"")
         .replace(&as_data("/proc/self/cwd"), &as_data("./././././././"))
 }
 

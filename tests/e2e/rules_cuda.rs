@@ -32,7 +32,7 @@ cc_binary(name = "without_gpu", srcs = ["plain.cc"], defines = select({
 fn migrated(engine: Engine) -> Project {
     let project = Project::new(&format!("migrated-{engine:?}"), engine);
     let module = fs::read_to_string(project.root.join("MODULE.bazel")).unwrap();
-    project.write("MODULE.bazel", module + "use_repo(gpu, 'rules_cuda', local_cuda = 'cuda')\n");
+    project.write("MODULE.bazel", module + "use_repo(gpu, 'rules_cuda', 'local_cuda')\n");
     let library = "__device__ int f();\n__global__ void k() { f(); }\n#ifndef FLAG\n#define FLAG 0\n#endif\nint value() { return FORCED + COMPILER + FLAG; }";
     let main = "#include <cstdio>\nint value();\nint main() { std::printf(\"%d\", value()); }";
     let files = [

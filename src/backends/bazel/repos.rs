@@ -238,5 +238,7 @@ pub fn repos(request: &Request) -> Result<Repos> {
     for vendor in Vendor::ALL {
         repos.hubs.insert(vendor.name(), vendor_hub(request, vendor)?);
     }
+    // The name that older BUILD files use. Bazel cannot import one repository under two.
+    repos.hubs.insert("local_cuda", vendor_hub(request, Vendor::Cuda)?);
     Ok(repos)
 }
