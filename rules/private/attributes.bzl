@@ -4,25 +4,25 @@ load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 load(":target.bzl", "HEADER_SUFFIXES", "SOURCE_SUFFIXES")
 
 COMPILE = {
-    "copts": attr.string_list(doc = "Options for all passes, spelled for the target's compiler. Each item is one word."),
+    "copts": attr.string_list(doc = "Options for all passes, spelled for the target's compiler. Those that choose archs or phases are refused."),
     "data": attr.label_list(allow_files = True, doc = "Files that programs need when they run."),
     "defines": attr.string_list(doc = "Macros for this target and its GPU dependents."),
     "deps": attr.label_list(providers = [CcInfo], doc = "GPU and C++ libraries."),
     "hdrs": attr.label_list(allow_files = True, doc = "Headers for this target and its dependents."),
     "includes": attr.string_list(doc = "Folders of the package that this target and its dependents search, as system headers."),
     "local_defines": attr.string_list(doc = "Macros for this target only."),
-    "srcs": attr.label_list(allow_files = ["." + suffix for suffix in SOURCE_SUFFIXES + HEADER_SUFFIXES], doc = "Sources, all compiled as GPU code, and private headers."),
+    "srcs": attr.label_list(allow_files = ["." + suffix for suffix in SOURCE_SUFFIXES + HEADER_SUFFIXES], doc = "`.cu`, `.hip`, `.cc`, `.cpp` and `.cxx` files, all compiled as GPU code, and private headers."),
 }
 
 DEVICE = {
     "archs": attr.string_list(doc = "The archs to build for. Empty: the command line's, or else the default."),
     "max_threads_per_block": attr.int(doc = "The launch bound of kernels that declare none."),
-    "pch": attr.label(allow_single_file = True, doc = "A header to include before every source. clang precompiles it."),
+    "pch": attr.label(allow_single_file = True, doc = "A header to include before every source. It needs an include guard; clang precompiles it."),
 }
 
 OBJECTS = {
     "alwayslink": attr.bool(doc = "Link every object, whether or not it is referenced."),
-    "host_copts": attr.string_list(doc = "Options for the host compiler."),
+    "host_copts": attr.string_list(doc = "Options for nvcc's host compiler, or for clang's host pass."),
     "host_defines": attr.string_list(doc = "Macros for this target and all its dependents, C++ ones too."),
     "host_local_defines": attr.string_list(doc = "More macros for this target only."),
     "implementation_deps": attr.label_list(providers = [CcInfo], doc = "Libraries whose headers and macros do not reach dependents."),
@@ -58,8 +58,8 @@ HIP_TOOLCHAIN = {
 }
 
 HIP = HIP_TOOLCHAIN | {
-    "instrument_lib": attr.label(allow_single_file = [".bc"], doc = "Bitcode to link into every device compile."),
+    "instrument_lib": attr.label(allow_single_file = [".bc"], doc = "Bitcode to link into every device compile; see `examples/instrument`."),
 }
 
 def device_code_format(formats):
-    return {"format": attr.string(default = formats[0], values = formats, doc = "The kind of file to give.")}
+    return {"format": attr.string(default = formats[0], values = formats, doc = "The kind of file: `%s`. The first is the default." % "`, `".join(formats))}

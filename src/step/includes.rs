@@ -2,6 +2,8 @@
 
 /// The file in which an SDK lists every name that its headers include.
 pub const INCLUDE_INDEX: &str = "include-index.txt";
+/// A file that changes with an SDK, for those that do not look into its folders, as Bazel 7.
+pub const IDENTITY: &str = "identity.txt";
 
 /// The text as the preprocessor sees it: no byte-order mark, continued lines joined.
 pub fn logical_text(bytes: &[u8]) -> String {

@@ -18,6 +18,8 @@ pub struct Pack {
     /// An option such as `-isystem`, and its folder.
     pub search_path: Vec<(String, String)>,
     pub folders: Vec<String>,
+    /// The path and identity of each SDK whose headers are linked and not packed.
+    pub sdks: Vec<(String, String)>,
     pub files: Vec<(String, Vec<u8>)>,
     /// A second name of a packed file, and its first: `#pragma once` must see one file.
     pub aliases: Vec<(String, String)>,
@@ -36,7 +38,9 @@ impl Pack {
         self.defines.iter().for_each(|name| record("define", name, &[]));
         self.folders.iter().for_each(|name| record("folder", name, &[]));
         self.files.iter().for_each(|(name, body)| record("file", name, body));
-        for (tag, pairs) in [("search", &self.search_path), ("alias", &self.aliases)] {
+        for (tag, pairs) in
+            [("search", &self.search_path), ("alias", &self.aliases), ("sdk", &self.sdks)]
+        {
             pairs.iter().for_each(|(name, body)| record(tag, name, body.as_bytes()));
         }
         bytes
@@ -60,6 +64,7 @@ impl Pack {
                 "file" => pack.files.push((name, body.to_vec())),
                 "search" => pack.search_path.push((name, text(body)?)),
                 "alias" => pack.aliases.push((name, text(body)?)),
+                "sdk" => pack.sdks.push((name, text(body)?)),
                 _ => return None,
             }
             bytes = rest;
@@ -73,6 +78,9 @@ impl Pack {
         let Some(pack) = Self::decode(&fs::read(path).at(path)?) else {
             return fail!("{path} is damaged; clean the build's outputs");
         };
+        for (root, _) in &pack.sdks {
+            sandbox.link(root, &super::scan::portable(root))?;
+        }
         for folder in &pack.folders {
             fs::create_dir_all(sandbox.path(folder)).at(folder)?;
         }

@@ -12,10 +12,10 @@ use std::{
 use super::{
     error::{At, Result},
     flags,
-    includes::{self, INCLUDE_INDEX, Include},
+    includes::{self, IDENTITY, INCLUDE_INDEX, Include},
     pack::Pack,
     request::Request,
-    sandbox::{Sandbox, tmp},
+    sandbox::{SDK, Sandbox, tmp},
 };
 
 pub fn source(sandbox: &Sandbox) -> Result<()> {
@@ -39,9 +39,29 @@ pub fn portable(path: &str) -> String {
         ["bazel-out" | "gpubuild-out", _, "bin", rest @ ..] => {
             [&["_gpu_bin"], rest].concat().join("/")
         }
+        ["gpubuild-out", "sdk", rest @ ..] => [&[SDK], rest].concat().join("/"),
+        ["external" | "..", repo, rest @ ..] if let Some(component) = component_in(repo) => {
+            [&[SDK, component], rest].concat().join("/")
+        }
         ["..", rest @ ..] => [&["external"], rest].concat().join("/"),
         _ => parts.join("/"),
     }
+}
+
+/// The component that a Bazel repository holds, if it is one of the `gpu` extension's.
+fn component_in(repo: &str) -> Option<&str> {
+    repo.split_once("+gpu+").or(repo.split_once("~gpu~")).map(|(_, component)| component)
+}
+
+/// The SDKs whose headers are linked whole. Thousands would be packed for each C++ source that
+/// uses CUDA, and only Ninja runs those, whose actions can read any SDK.
+fn linked_sdks(request: &Request) -> BTreeSet<&str> {
+    let folders =
+        request.all("headers").iter().filter(|_| request.optional("language") == Some("cc"));
+    folders
+        .filter(|path| path.starts_with("gpubuild-out/sdk/"))
+        .filter_map(|path| path.strip_suffix("/include"))
+        .collect()
 }
 
 /// The name by which `file` is included from `folder`.
@@ -63,7 +83,10 @@ fn is_in_sdk(request: &Request, path: &str) -> bool {
 /// Maps each declared file's path in the sandbox to its path here. A folder declares its files.
 fn declared_files(request: &Request, source: &str) -> Result<BTreeMap<String, String>> {
     let mut pending: Vec<String> = request.all("headers").to_vec();
-    pending.retain(|path| !is_in_sdk(request, path));
+    let linked = linked_sdks(request);
+    pending.retain(|path| {
+        !is_in_sdk(request, path) && !linked.iter().any(|root| name_in(root, path).is_some())
+    });
     pending.push(source.to_owned());
     pending.extend_from_slice(request.all("pch"));
     let mut files = BTreeMap::new();
@@ -151,7 +174,11 @@ fn pack(request: &Request, source: &str, forced_header: Option<&str>) -> Result<
     }
 
     let mut sdk_index = String::new();
-    for (_, root) in request.pairs("sdk") {
+    for root in linked_sdks(request) {
+        let path = format!("{root}/{IDENTITY}");
+        pack.sdks.push((root.to_owned(), fs::read_to_string(&path).at(path)?));
+    }
+    for root in request.pairs("sdk").map(|(_, root)| root).chain(linked_sdks(request)) {
         let path = format!("{root}/{INCLUDE_INDEX}");
         sdk_index += &fs::read_to_string(&path).at(path)?;
     }
@@ -178,15 +205,19 @@ fn pack(request: &Request, source: &str, forced_header: Option<&str>) -> Result<
         }
     }
 
+    let linked: Vec<String> = pack.sdks.iter().map(|(root, _)| portable(root)).collect();
+    let is_outside = |folder: &str| {
+        folder.starts_with('/') || linked.iter().any(|root| name_in(root, folder).is_some())
+    };
     if reach.climbs {
         let parents = names().filter_map(|file| Some(file.rsplit_once('/')?.0));
         let searched = pack.search_path.iter().map(|(_, folder)| folder.as_str());
         let folders: BTreeSet<&str> = parents.chain(searched).collect();
-        let inside = folders.into_iter().filter(|folder| !folder.starts_with('/'));
+        let inside = folders.into_iter().filter(|folder| !is_outside(folder));
         pack.folders = inside.map(str::to_owned).collect();
     } else {
         let is_used = |folder: &str| contents.keys().any(|file| name_in(folder, file).is_some());
-        pack.search_path.retain(|(_, folder)| folder.starts_with('/') || is_used(folder));
+        pack.search_path.retain(|(_, folder)| is_outside(folder) || is_used(folder));
     }
     let mut first_names = HashMap::new();
     for (name, content) in contents {

@@ -94,7 +94,7 @@ impl Kind {
             Self::CcProgram { is_test } => vec![
                 COMPILE,
                 CC,
-                "args env stamp",
+                "args env env_inherit stamp",
                 if is_test { "size timeout flaky local" } else { "" },
             ],
             Self::Filegroup => vec!["srcs data"],

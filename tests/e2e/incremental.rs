@@ -68,7 +68,7 @@ fn only_what_an_edit_affects_runs(project: &Project) {
 }
 
 fn headers_of_one_side_or_arch_are_tracked(project: &Project) {
-    let rules = r#"[cuda_binary(name = c, srcs = ["k.cu"], hdrs = glob(["*.h", "*/*.h"]), includes = ["first"], archs = ["sm_80", "sm_90"], compiler = c) for c in ["nvcc", "clang"]]"#;
+    let rules = r#"[cuda_binary(name = c, srcs = ["k.cu"], hdrs = glob(["**/*.h"]), includes = ["first"], archs = ["sm_80", "sm_90"], compiler = c) for c in ["nvcc", "clang"]]"#;
     let source = "#include <cstdio>\n#ifndef __CUDA_ARCH__\n#include \"host.h\"\n#elif __CUDA_ARCH__ == 900\n#include \"hopper.h\"\n#else\n#define VALUE 0\n#endif\n\
         __global__ void k(int* p) { *p = VALUE; }\nint main() { std::printf(\"%d\", VALUE); }";
     let pasted = "#define QUOTE(x) #x\n#define NAME(a, b) QUOTE(a##b.h)\n#include NAME(pas, ted)";
@@ -235,6 +235,21 @@ fn random_edits_give_what_a_clean_build_gives() {
             );
         }
     }
+}
+
+#[test]
+fn a_killed_build_keeps_only_what_it_finished() {
+    let project = Project::new("killed", Engine::Gpubuild);
+    let rules = r#"cc_binary(name = "main", srcs = ["a.c", "b.c"])"#;
+    project.package("", rules, &[("a.c", "int main() {}"), ("b.c", "int b;")]).build(&[]).ok();
+    let object = project.read("_objs/main/b.c.o");
+
+    // What a kill leaves: the mark of a running build, and an output that Ninja has not recorded.
+    let mark = project.write("gpubuild-out/running", "").root.join("gpubuild-out/running");
+    File::open(mark).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    fs::write(project.bin("_objs/main/b.c.o"), "of other options").unwrap();
+    assert_eq!(project.actions_run(&[]), ["CppCompile", "CppLink"]);
+    assert!(project.read("_objs/main/b.c.o") == object);
 }
 
 #[test]

@@ -47,6 +47,11 @@ fn rocthrust_compiles(project: &Project) {
     let rule = r#"hip_binary(name = "k", srcs = ["k.hip"], archs = ["gfx942"], deps = ["@rocm//:rocthrust"])"#;
     project.package("rocthrust", rule, &[("k.hip", source)]).build(&["//rocthrust:k"]).ok();
     project.execute("rocthrust/k");
+    // The path of a library's header is the same under both engines.
+    assert!(crate::support::holds(
+        &project.read("rocthrust/_objs/k.lib/k.hip.sources"),
+        "_gpu_sdk/rocthrust-6.4/include/thrust/reduce.h"
+    ));
 }
 
 #[test]

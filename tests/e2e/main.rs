@@ -20,6 +20,7 @@ mod lock;
 mod options;
 mod oracle;
 mod rdc;
+mod reference;
 mod release;
 mod remote;
 mod reproducible;

@@ -18,9 +18,8 @@ use crate::{
         lock::Pins,
         recipe::{ComponentId, Supplier},
         request::{Request, Sdk},
-        unpack::IDENTITY,
     },
-    step::host,
+    step::{host, includes::IDENTITY},
     workspace::RULES_CUDA,
 };
 

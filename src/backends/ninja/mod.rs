@@ -1,5 +1,6 @@
 //! Runs a plan with the pinned Ninja.
 
+mod log;
 mod manifest;
 mod output_tree;
 mod report;

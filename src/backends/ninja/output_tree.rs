@@ -61,8 +61,11 @@ impl OutputTree {
             .min_depth(3)
             .into_iter()
             .collect::<Result<Vec<_>, _>>()?;
-        for entry in outputs {
-            if entry.file_type().is_file() && entry.metadata()?.modified()? >= start {
+        let log = super::log::read(&self.root);
+        for entry in outputs.iter().filter(|entry| entry.file_type().is_file()) {
+            let date = entry.metadata()?.modified()?;
+            let record = log.get(entry.path().strip_prefix(&self.root)?.to_string_lossy().as_ref());
+            if date >= start && record.is_none_or(|record| date > record.date) {
                 remove(entry.path())?;
             }
         }

@@ -1,28 +1,17 @@
 //! Where the time of a build went, from Ninja's log.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    fmt::Write,
-    fs,
-    path::Path,
-};
+use std::{collections::BTreeMap, fmt::Write, path::Path};
 
 use anyhow::Result;
 
-use crate::{pipeline::Action, workspace::analysis::OUT};
+use crate::pipeline::Action;
 
 /// A table of the seconds that each action took when it last ran, slowest source first.
 pub fn table(root: &Path, actions: &[Action]) -> Result<String> {
-    let log = fs::read_to_string(root.join(OUT).join(".ninja_log")).unwrap_or_default();
-    let entries = log.lines().filter_map(|line| match line.split('\t').collect::<Vec<_>>()[..] {
-        [start, end, _, output, _] => {
-            Some((output, (end.parse::<f64>().ok()? - start.parse::<f64>().ok()?) / 1000.0))
-        }
-        _ => None,
-    });
-    let seconds: HashMap<&str, f64> = entries.collect();
-    let seconds_of =
-        |action: &Action| seconds.get(action.outputs[0].as_str()).copied().unwrap_or_default();
+    let log = super::log::read(root);
+    let seconds_of = |action: &Action| {
+        log.get(&action.outputs[0]).map_or(0.0, |record| record.duration.as_secs_f64())
+    };
     let mut by_source: BTreeMap<(&str, &str), Vec<&Action>> = BTreeMap::new();
     for action in actions {
         by_source.entry((&action.label, &action.source)).or_default().push(action);

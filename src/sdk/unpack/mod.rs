@@ -25,10 +25,8 @@ use super::{
     recipe::{Layout, LayoutRule, Supplier},
     sources::local,
 };
-use crate::step::includes::{self, INCLUDE_INDEX, Include};
+use crate::step::includes::{self, IDENTITY, INCLUDE_INDEX, Include};
 
-/// A file that changes with the tree, for Bazel 7, which does not look into folders.
-pub const IDENTITY: &str = "identity.txt";
 /// An archive may unpack to this many times its size, plus [`EXPANSION_ALLOWANCE`].
 const EXPANSION_FACTOR: u64 = 100;
 const EXPANSION_ALLOWANCE: u64 = 64 << 20;
