@@ -1,7 +1,7 @@
 """Declares the actions of a toolchain's table, as `src/pipeline/expand.rs` does for Ninja."""
 
 def _arch_pairs(scope, known, codes):
-    if scope == "none":
+    if scope in ["none", "last"]:
         return [("", "")]
     pairs = {}
     for virtual, name in codes:
@@ -49,10 +49,11 @@ def _declare(ctx, toolchain, stage, context, target, made, source, stem, archs):
             stem += "." + arch.replace(":", "_")
 
     owners = [None, source] if source else [None] + target.sources.keys()
+    wanted = (target.facts["virtual_archs"][-1], "") if stage["arch"] == "last" else archs
     for role in stage["inputs"]:
         for owner in owners if role in made else []:
             for made_for, file in made[role].get(owner, []):
-                if _agree(made_for, archs):
+                if _agree(made_for, wanted):
                     args.add(file, format = "in=%s,%s,%s,%%s" % (role, made_for[0], made_for[1]))
                     inputs.append(file)
 

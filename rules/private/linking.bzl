@@ -59,6 +59,4 @@ def linking_context(ctx, tools, table, files):
 
 def profile_runtime(toolchain, target):
     """The libraries that write the profiles of instrumented host code, if there is such code."""
-    options = target.facts["cxxopts"] + target.facts["copts"] + target.facts["host_copts"]
-    is_profiled = any([option.startswith(tuple(toolchain.table["profile_options"])) for option in options])
-    return toolchain.profile_runtime if is_profiled or "coverage" in target.facts["features"] else []
+    return toolchain.profile_runtime if "profiled" in target.conditions else []

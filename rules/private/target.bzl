@@ -77,6 +77,8 @@ def describe(ctx, table, codes, headers, conditions, folder):
     for name in ["copts", "host_copts"]:
         flag = value(ctx, "_" + name, None)
         facts[name] = (flag[FlagInfo].value if flag else []) + [_with_locations(ctx, option) for option in value(ctx, name)]
+    options = " ".join(facts["cxxopts"] + facts["copts"] + facts["host_copts"] + ["--" + name for name in facts["features"]])
+    conditions.update({name: True for part, name in table["option_conditions"] if part in options})
     facts.update(
         label = [label_text(ctx.label)],
         max_threads_per_block = [ctx.attr.max_threads_per_block] if value(ctx, "max_threads_per_block") else [],

@@ -66,7 +66,7 @@ impl Fact {
 }
 
 fn arch_pairs<'a>(scope: ArchScope, table: &'a Table, codes: &'a [Code]) -> Vec<ArchPair<'a>> {
-    if scope == ArchScope::None {
+    if matches!(scope, ArchScope::None | ArchScope::Last) {
         return vec![("", "")];
     }
     let mut pairs = Vec::new();
@@ -142,10 +142,16 @@ impl<'a> Walk<'a> {
             Some(_) => vec![None, source],
             None => [None].into_iter().chain((0..target.sources.len()).map(Some)).collect(),
         };
+        let wanted = match stage.arch {
+            ArchScope::Last => {
+                arch_pairs(ArchScope::Virtual, table, &target.codes).pop().unwrap_or(archs)
+            }
+            _ => archs,
+        };
         for &role in &stage.inputs {
             let files = owners.iter().filter_map(|owner| self.made.get(&(role, *owner))).flatten();
             for ((virtual_arch, real_arch), path) in
-                files.filter(|(made_for, _)| agree(*made_for, archs))
+                files.filter(|(made_for, _)| agree(*made_for, wanted))
             {
                 args.push(format!("in={role},{virtual_arch},{real_arch},{path}"));
                 inputs.push(path.clone());

@@ -21,6 +21,8 @@ pub enum ArchScope {
     Virtual,
     /// Each pair of such an arch and a GPU that its code is assembled for.
     Real,
+    /// Once; of the files that are made per arch, it reads only the last arch's.
+    Last,
     /// Each GPU that a device link makes code for.
     Link,
 }

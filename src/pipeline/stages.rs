@@ -1,7 +1,7 @@
 //! The stages of each compiler, in an order in which each follows those that it reads from.
 
 use super::stage::{
-    ArchScope::{self, Link, Real, Virtual},
+    ArchScope::{self, Last, Link, Real, Virtual},
     Per::{Flags, Source, Target},
     Stage,
 };
@@ -37,11 +37,22 @@ fn scan(sdks: &[&'static str]) -> Stage {
         .writes("sources", "{stem}.sources")
 }
 
-fn host_compile(name: &'static str, mnemonic: &'static str) -> Stage {
-    Stage::new(name, mnemonic, Source, ONCE)
-        .reads(&["sources", "log"])
-        .writes("object", "{stem}.o")
-        .writes("coverage_notes", "{stem}.gcno")
+/// The host pass over a GPU source, and what puts the device code of the roles `code` into its object.
+fn host_side(pass: Stage, code: &[&'static str]) -> [Stage; 3] {
+    let pass = pass.reads(&["sources"]);
+    let whole = pass.clone().when("whole_host").reads(code).reads(&["log"]);
+    [
+        pass.unless("whole_host")
+            .writes("host_object", "{stem}.host.o")
+            .writes("log", "{stem}.host.log"),
+        Stage::new("embed", "GpuEmbed", Source, ONCE)
+            .unless("whole_host")
+            .facts(&["language", "features"])
+            .sdks(&["gcc"])
+            .reads(&["host_object", "fatbin", "bitcode", "log"])
+            .writes("object", "{stem}.o"),
+        whole.writes("object", "{stem}.o").writes("coverage_notes", "{stem}.gcno"),
+    ]
 }
 
 fn archive() -> Stage {
@@ -80,7 +91,6 @@ fn nvlink() -> [Stage; 2] {
 pub fn nvcc() -> Vec<Stage> {
     let preprocess = |arch, role| {
         Stage::new("nvcc_preprocess", "CudaPreprocess", Source, arch)
-            .facts(&["virtual_archs"])
             .reads(&["sources"])
             .writes(role, "{stem}.ii")
             .writes("log", "{stem}.ii.log")
@@ -111,47 +121,75 @@ pub fn nvcc() -> Vec<Stage> {
             .reads(&["ptx", "ltoir", "cubin"])
             .writes("fatbin", "{stem}.fatbin")
             .writes("fatbin_source", "{stem}.fatbin.c"),
-        host_compile("nvcc_host", "CudaHostCompile").facts(&["virtual_archs"]).reads(&[
-            "host_source",
-            "stub",
-            "fatbin_source",
-        ]),
     ];
     let compile = compile.map(|stage| stage.facts(NVCC_OPTIONS).sdks(NVCC_SDKS));
-    [&[scan(NVCC_SDKS)][..], &compile, &[archive()], &nvlink()].concat()
+    let stub = Stage::new("nvcc_stub", "CudaStub", Source, Last)
+        .reads(&["stub"])
+        .writes("host_stub", "{stem}.stub.c");
+    let host = Stage::new("nvcc_host", "CudaHostCompile", Source, ONCE)
+        .facts(NVCC_OPTIONS)
+        .sdks(NVCC_SDKS)
+        .reads(&["host_source", "host_stub"]);
+    let scan = scan(NVCC_SDKS).facts(&["virtual_archs"]);
+    [&[scan][..], &compile, &[stub], &host_side(host, &["fatbin_source"]), &[archive()], &nvlink()]
+        .concat()
 }
+
+/// The roles and paths of the shared precompiled files: a device pass's, then the host pass's.
+const PRECOMPILED: [(&str, &str, &str); 6] = [
+    ("prelude", "host_prelude", "{stem}.prelude.pch"),
+    ("prelude_words", "host_prelude_words", "{stem}.prelude.words"),
+    ("layer_words", "host_layer_words", "{stem}.layer.words"),
+    ("common", "host_common", "{stem}.common.pch"),
+    ("common_streams", "host_common_streams", "{stem}.common_streams.pch"),
+    ("streams", "host_streams", "{stem}.streams.pch"),
+];
 
 /// What clang's pipelines for CUDA and HIP are both made from.
 struct Clang {
     sdks: &'static [&'static str],
     device_facts: Vec<&'static str>,
     host_facts: Vec<&'static str>,
-    /// Facts that a pass needs, and that the shared prelude must not depend on.
-    target_facts: Vec<&'static str>,
+    /// Facts that decide a pack, beside those of every language.
+    scan_facts: &'static [&'static str],
+    precompiled: &'static [(&'static str, &'static str, &'static str)],
 }
 
 impl Clang {
-    fn new(
-        sdks: &'static [&'static str],
-        device_facts: &[&'static str],
-        target_facts: &[&'static str],
-    ) -> Self {
+    fn cuda() -> Self {
         Self {
-            sdks,
-            device_facts: [OPTIONS, device_facts].concat(),
+            sdks: CUDA_CLANG_SDKS,
+            device_facts: OPTIONS.to_vec(),
             host_facts: [OPTIONS, &["host_copts"]].concat(),
-            target_facts: [&["label"], target_facts].concat(),
+            scan_facts: &["virtual_archs"],
+            precompiled: &PRECOMPILED,
+        }
+    }
+
+    fn hip() -> Self {
+        Self {
+            sdks: HIP_SDKS,
+            device_facts: [OPTIONS, &["max_threads_per_block"]].concat(),
+            scan_facts: &[],
+            // HIP's common header has the streams in it.
+            precompiled: &PRECOMPILED[..4],
+            ..Self::cuda()
         }
     }
 
     fn device_prelude(&self) -> Stage {
-        Stage::new("clang_prelude", "GpuPrecompile", Flags, Virtual)
+        let stage = Stage::new("clang_prelude", "GpuPrecompile", Flags, Virtual)
             .facts(&self.device_facts)
-            .sdks(self.sdks)
-            .writes("prelude", "{stem}.prelude.pch")
-            .writes("prelude_words", "{stem}.prelude.words")
-            .writes("common", "{stem}.common.pch")
-            .writes("common_words", "{stem}.common.words")
+            .sdks(self.sdks);
+        self.precompiled.iter().fold(stage, |stage, (role, _, path)| stage.writes(role, path))
+    }
+
+    fn host_prelude(&self) -> Stage {
+        let stage = Stage::new("clang_prelude", "GpuPrecompile", Flags, ONCE)
+            .unless("pch")
+            .facts(&self.host_facts)
+            .sdks(self.sdks);
+        self.precompiled.iter().fold(stage, |stage, (_, role, path)| stage.writes(role, path))
     }
 
     /// The stages that precede the device passes, but for [`Self::device_prelude`].
@@ -160,24 +198,18 @@ impl Clang {
             Stage::new("clang_pch", "GpuPrecompile", Target, arch)
                 .when("pch")
                 .facts(facts)
-                .facts(&self.target_facts)
+                .facts(&["label"])
                 .sdks(self.sdks)
                 .reads(&["pch_sources"])
                 .writes(role, "{stem}.pch")
         };
         vec![
-            scan(self.sdks),
-            Stage::new("clang_prelude", "GpuPrecompile", Flags, ONCE)
-                .unless("pch")
-                .facts(&self.host_facts)
-                .sdks(self.sdks)
-                .writes("host_prelude", "{stem}.prelude.pch")
-                .writes("host_prelude_words", "{stem}.prelude.words")
-                .writes("host_common", "{stem}.common.pch")
-                .writes("host_common_words", "{stem}.common.words"),
+            scan(self.sdks).facts(self.scan_facts),
+            self.host_prelude(),
             Stage::new("scan_pch", "GpuScan", Target, ONCE)
                 .when("pch")
                 .facts(CONTEXT)
+                .facts(self.scan_facts)
                 .sdks(self.sdks)
                 .writes("pch_sources", "{stem}.sources"),
             project(ONCE, &self.host_facts, "host_project_pch"),
@@ -188,32 +220,26 @@ impl Clang {
     fn device(&self, mnemonic: &'static str) -> Stage {
         Stage::new("clang_device", mnemonic, Source, Virtual)
             .facts(&self.device_facts)
-            .facts(&self.target_facts)
+            .facts(&["label"])
             .sdks(self.sdks)
-            .reads(&[
-                "sources",
-                "prelude",
-                "prelude_words",
-                "common",
-                "common_words",
-                "project_pch",
-            ])
+            .reads(&["sources", "project_pch"])
+            .reads(&Vec::from_iter(self.precompiled.iter().map(|(role, ..)| *role)))
             .writes("log", "{stem}.log")
     }
 
-    fn host(&self, mnemonic: &'static str) -> Stage {
-        host_compile("clang_host", mnemonic)
+    fn host(&self, mnemonic: &'static str) -> [Stage; 3] {
+        let pass = Stage::new("clang_host", mnemonic, Source, ONCE)
             .facts(&self.host_facts)
-            .facts(&self.target_facts)
+            .facts(&["label"])
             .sdks(self.sdks)
-            .reads(&["host_prelude", "host_prelude_words", "host_common", "host_common_words"])
-            .reads(&["host_project_pch", "fatbin", "bitcode"])
+            .reads(&["host_project_pch"])
+            .reads(&Vec::from_iter(self.precompiled.iter().map(|(_, role, _)| *role)));
+        host_side(pass, &["fatbin", "bitcode"])
     }
 }
 
-pub fn cuda_clang(has_arch_list: bool) -> Vec<Stage> {
-    let clang =
-        Clang::new(CUDA_CLANG_SDKS, &[], if has_arch_list { &["virtual_archs"] } else { &[] });
+pub fn cuda_clang() -> Vec<Stage> {
+    let clang = Clang::cuda();
     let compile = [
         clang.device_prelude().writes("assembler", "{stem}.ptxas"),
         clang.device("CudaDeviceCompile").writes("ptx", "{stem}.ptx"),
@@ -228,14 +254,13 @@ pub fn cuda_clang(has_arch_list: bool) -> Vec<Stage> {
             .sdks(&["cuda"])
             .reads(&["ptx", "cubin", "assembler"])
             .writes("fatbin", "{stem}.fatbin"),
-        clang.host("CudaHostCompile"),
-        archive(),
     ];
-    [&clang.preparation()[..], &compile, &nvlink()].concat()
+    let host = clang.host("CudaHostCompile");
+    [&clang.preparation()[..], &compile, &host, &[archive()], &nvlink()].concat()
 }
 
 pub fn hip() -> Vec<Stage> {
-    let clang = Clang::new(HIP_SDKS, &["max_threads_per_block"], &[]);
+    let clang = Clang::hip();
     let device = clang.device("HipDeviceCompile").facts(&["instrument_lib"]);
     let compile = [
         clang.device_prelude().writes("linker", "{stem}.lld"),
@@ -247,8 +272,6 @@ pub fn hip() -> Vec<Stage> {
             .sdks(&["clang"])
             .reads(&["hsaco"])
             .writes("fatbin", "{stem}.fatbin"),
-        clang.host("HipHostCompile"),
-        archive(),
         Stage::new("hip_bitcode", "HipBitcode", Source, ONCE)
             .when("library")
             .facts(OPTIONS)
@@ -261,14 +284,18 @@ pub fn hip() -> Vec<Stage> {
         .writes("linked_hsaco", "{stem}.hsaco");
     let stub = Stage::new("hip_link_stub", "HipLinkStub", Target, ONCE).reads(&["linked_hsaco"]);
     let link = device_link(link, stub).map(|stage| stage.sdks(HIP_SDKS));
-    [&clang.preparation()[..], &compile, &link].concat()
+    let host = clang.host("HipHostCompile");
+    [&clang.preparation()[..], &compile, &host, &[archive()], &link].concat()
 }
 
 /// C and C++ under `gpubuild`. Under Bazel, its own C++ rules do this.
 pub fn cc() -> Vec<Stage> {
     vec![
         scan(&["gcc"]).facts(&["conlyopts"]),
-        host_compile("cc_compile", "CppCompile")
+        Stage::new("cc_compile", "CppCompile", Source, ONCE)
+            .reads(&["sources"])
+            .writes("object", "{stem}.o")
+            .writes("coverage_notes", "{stem}.gcno")
             .facts(OPTIONS)
             .facts(&["label", "conlyopts"])
             .sdks(&["gcc"]),

@@ -44,6 +44,21 @@ impl Compiler {
     }
 }
 
+/// `profiled` host code needs the profile runtime. A `whole_host` pass is given its device code,
+/// because its object is not plain machine code, or records its own path or the fatbin's size.
+const OPTION_CONDITIONS: &[(&str, &str)] = &[
+    ("-coverage", "profiled"),
+    ("-fprofile-", "profiled"),
+    ("-fcs-profile-", "profiled"),
+    ("-coverage", "whole_host"),
+    ("-profile-", "whole_host"),
+    ("-fprofile-", "whole_host"),
+    ("-fsanitize", "whole_host"),
+    ("-flto", "whole_host"),
+    ("-emit-llvm", "whole_host"),
+    ("-fembed-bitcode", "whole_host"),
+];
+
 /// A component as a stage sees it.
 #[derive(Debug, Clone, Serialize)]
 pub struct Mount {
@@ -62,10 +77,10 @@ pub struct Table {
     pub features: Vec<&'static str>,
     pub sdks: BTreeMap<&'static str, Mount>,
     pub stages: Vec<Stage>,
-    /// A component whose `lib/*.a` programs need if host code is instrumented.
+    /// A component whose `lib/*.a` programs need if host code is `profiled`.
     pub profile_runtime: Option<ComponentId>,
-    /// The start of an option for which programs need it.
-    pub profile_options: Vec<&'static str>,
+    /// A part of an option, and the condition that holds for a target with that option.
+    pub option_conditions: &'static [(&'static str, &'static str)],
     /// The symbol that stands for the device link of `{label}`, and the options that ask for it.
     pub link_marker: &'static str,
     pub link_marker_options: [&'static str; 2],
@@ -73,11 +88,9 @@ pub struct Table {
 
 impl Table {
     pub fn new(compiler: Compiler, sdk: &Sdk, pins: &Pins) -> Result<Self> {
-        let has_arch_list =
-            || sdk.vendor.catalog().clang.get(&sdk.clang).is_some_and(|clang| clang.arch_list);
         let (language, stages) = match compiler {
             Compiler::Nvcc => ("cuda", stages::nvcc()),
-            Compiler::Clang => ("cuda", stages::cuda_clang(has_arch_list())),
+            Compiler::Clang => ("cuda", stages::cuda_clang()),
             Compiler::Hip => ("hip", stages::hip()),
             Compiler::Cc => ("cc", stages::cc()),
         };
@@ -104,7 +117,7 @@ impl Table {
             },
             features: FEATURES.to_vec(),
             profile_runtime: sdks.contains_key("clang").then(|| sdk.clang_profile()),
-            profile_options: vec!["--coverage", "-coverage", "-fprofile-", "-fcs-profile-"],
+            option_conditions: OPTION_CONDITIONS,
             sdks,
             stages,
             link_marker: "device_link_of_{label}",

@@ -41,7 +41,6 @@ pub struct Release {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Clang {
-    pub arch_list: bool,
     pub lacks: String,
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{
     dryrun::{self, Job},
+    embed,
     error::{Result, fail},
     flags::{self, Side},
     hip, host,
@@ -126,12 +127,16 @@ pub fn planned_device_tool(sandbox: &Sandbox, mut driver: Vec<String>, tool: &st
     planned_job(sandbox, driver, tool)
 }
 
-/// The driver for the action's side, with the target's arch list if this clang has that macro.
-pub fn driver_for_target(sandbox: &Sandbox) -> Result<Vec<String>> {
+/// The driver for the action's side, with the macros and search path of `pack`.
+///
+/// Not every clang defines the arch list. Without it, CUB builds its kernels for all GPUs' tunings.
+pub fn driver_for_target(sandbox: &Sandbox, pack: &Pack) -> Result<Vec<String>> {
     let request = sandbox.request;
     let mut command = driver(request, request.optional("virtual_arch"))?;
-    let archs = request.all("virtual_archs").iter();
-    let numbers: BTreeSet<u32> = archs.filter_map(|arch| arch_number(arch)).collect();
+    // Before the options, which may override them.
+    command.splice(1..1, pack.preprocessor_options());
+    let numbers: BTreeSet<u32> =
+        pack.arch_list.iter().filter_map(|arch| arch_number(arch)).collect();
     if !numbers.is_empty() {
         // In a header, because clang refuses a `-D` that a precompiled header was made without.
         let list: Vec<String> = numbers.iter().map(|number| format!("{number}0")).collect();
@@ -147,9 +152,7 @@ pub fn driver_for_target(sandbox: &Sandbox) -> Result<Vec<String>> {
 pub fn pass(sandbox: &Sandbox) -> Result<Vec<String>> {
     let request = sandbox.request;
     let pack = Pack::unpack(sandbox, "sources")?;
-    let mut command = driver_for_target(sandbox)?;
-    // Before the options, which may override them.
-    command.splice(1..1, pack.preprocessor_options());
+    let mut command = driver_for_target(sandbox, &pack)?;
     command.extend(pch::options(sandbox, &pack)?);
     // All passes of a source share this id; it goes into the names of internal symbols.
     command.extend(words![
@@ -187,9 +190,18 @@ pub fn host(sandbox: &Sandbox) -> Result<()> {
     let request = sandbox.request;
     let mut command = pass(sandbox)?;
     command.push("-c".to_owned());
-    if request.inputs("fatbin").next().is_some() {
-        let fatbin = sandbox.link_input("fatbin", "unit.fatbin")?;
-        command.extend(words!["-Xclang", "-fcuda-include-gpubinary", "-Xclang", fatbin]);
+    let (is_whole, has_rdc) = (request.output("object").is_some(), request.has_feature("rdc"));
+    if !(is_hip(request) && has_rdc) {
+        match is_whole {
+            true => drop(sandbox.link_input("fatbin", "unit.fatbin")?),
+            false => sandbox.write(&tmp("unit.fatbin"), embed::PLACEHOLDER)?,
+        }
+        command.extend(words![
+            "-Xclang",
+            "-fcuda-include-gpubinary",
+            "-Xclang",
+            tmp("unit.fatbin")
+        ]);
     }
     let is_profiled =
         |option: &String| option.starts_with("-fprofile-") && option.contains("generate");
@@ -199,10 +211,10 @@ pub fn host(sandbox: &Sandbox) -> Result<()> {
         command.extend(words!["-include", tmp("profile.h")]);
     }
     host::compile_object(sandbox, command)?;
-    match (request.has_feature("rdc"), is_hip(request)) {
-        (true, true) => hip::embed_bitcode(sandbox),
+    match (has_rdc, is_hip(request)) {
+        (true, true) if is_whole => hip::embed_bitcode(sandbox),
         (true, false) => set_module_id(sandbox),
-        (false, _) => Ok(()),
+        _ => Ok(()),
     }
 }
 
@@ -210,7 +222,8 @@ pub fn host(sandbox: &Sandbox) -> Result<()> {
 /// alone, so two targets that compile one file could not be in one program.
 fn set_module_id(sandbox: &Sandbox) -> Result<()> {
     const WRAPPER: &[u8] = b"__fatbinwrap__nv_";
-    let mut object = sandbox.read(&tmp("object"))?;
+    let path = tmp(host::object_role(sandbox.request));
+    let mut object = sandbox.read(&path)?;
     let Some(at) = object.windows(WRAPPER.len()).rposition(|window| window == WRAPPER) else {
         return Ok(());
     };
@@ -223,5 +236,5 @@ fn set_module_id(sandbox: &Sandbox) -> Result<()> {
             object[start..start + old.len()].copy_from_slice(new.as_bytes());
         }
     }
-    sandbox.write(&tmp("object"), object)
+    sandbox.write(&path, object)
 }

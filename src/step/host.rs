@@ -8,6 +8,7 @@ use super::{
     error::{At, Result},
     flags::{self, Side},
     pack::Pack,
+    request::Request,
     sandbox::{Sandbox, tmp},
     words,
 };
@@ -51,6 +52,11 @@ pub fn system_libraries() -> Vec<String> {
     words!["-l:libstdc++.a", "-lm", "-lpthread", "-ldl", "-lrt"]
 }
 
+/// What a host compile makes: the finished object, or one that awaits its device code.
+pub fn object_role(request: &Request) -> &'static str {
+    if request.output("object").is_some() { "object" } else { "host_object" }
+}
+
 /// Runs a compile that lacks only `-o`, and keeps the object and its coverage notes.
 pub fn compile_object(sandbox: &Sandbox, mut command: Vec<String>) -> Result<()> {
     // A program writes its counts under its object's path, where coverage tools look for them.
@@ -63,7 +69,7 @@ pub fn compile_object(sandbox: &Sandbox, mut command: Vec<String>) -> Result<()>
     sandbox.place(&object)?;
     command.extend(words!["-o", object]);
     sandbox.run(&command)?;
-    sandbox.keep(&object, "object")?;
+    sandbox.keep(&object, object_role(sandbox.request))?;
     let notes = format!("{}.gcno", object.trim_end_matches(".o"));
     if sandbox.path(&notes).exists() {
         sandbox.keep(&notes, "coverage_notes")

@@ -73,32 +73,6 @@ fn skip_blanks(mut text: &str) -> &str {
     }
 }
 
-/// The headers that `text` includes before it does anything else.
-pub fn leading_includes(mut text: &str) -> Vec<&str> {
-    let mut names = Vec::new();
-    loop {
-        text = skip_blanks(text);
-        if !text.starts_with('\n') && !text.starts_with("//") {
-            let directive = text.strip_prefix('#').map(skip_blanks);
-            let Some(rest) = directive.and_then(|rest| rest.strip_prefix("include")) else {
-                return names;
-            };
-            let rest = skip_blanks(rest);
-            let Some(Include::Named(name)) = operand(rest) else {
-                return names;
-            };
-            names.push(name);
-            text = &rest[name.len() + 1..];
-            text = text.strip_prefix(['"', '>']).unwrap_or(text);
-            continue;
-        }
-        match text.split_once('\n') {
-            Some((_, rest)) => text = rest,
-            None => return names,
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -111,13 +85,6 @@ mod tests {
             assert_eq!(includes(text).collect::<Vec<_>>(), [Include::Computed], "{text}");
         }
         assert_eq!(includes("// these include nothing\n#includes x").count(), 0);
-    }
-
-    #[test]
-    fn leading_includes_end_at_the_first_other_line() {
-        let text =
-            "/* a\n#include <no> */\n#include <a> // b\n\n#include \"b\"\n#define X\n#include <c>";
-        assert_eq!(leading_includes(text), ["a", "b"]);
     }
 
     proptest! {
@@ -133,13 +100,12 @@ mod tests {
             let source = format!("{bom}#{gap}include{gap}\"{name}\"{end}int x;{end}");
             let text = logical_text(source.as_bytes());
             prop_assert!(includes(&text).any(|found| found == Include::Named(&name)));
-            prop_assert_eq!(leading_includes(&text), [&name]);
         }
 
         #[test]
         fn any_text_gives_names_that_it_holds(text in "(#|include|__has_|[\"<>(/*\n é]|a){0,24}") {
-            for name in leading_includes(&text) {
-                prop_assert!(includes(&text).any(|found| found == Include::Named(name)));
+            for found in includes(&text) {
+                prop_assert!(!matches!(found, Include::Named(name) if !text.contains(name)));
             }
         }
     }

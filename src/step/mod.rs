@@ -2,9 +2,11 @@
 //!
 //! It uses the standard library only, because its bytes are part of every cache key.
 
+mod arch_list;
 mod clang;
 mod diagnostics;
 mod dryrun;
+mod embed;
 pub mod error;
 pub mod flags;
 mod hip;
@@ -13,6 +15,7 @@ pub mod includes;
 mod nvcc;
 mod pack;
 mod pch;
+mod preamble;
 mod ptxas;
 mod rdc;
 pub mod request;
@@ -46,6 +49,7 @@ fn run(request: &Request) -> Result<()> {
         "nvcc_cicc" => nvcc::cicc,
         "nvcc_ptxas" => nvcc::ptxas,
         "nvcc_fatbinary" => nvcc::fatbinary,
+        "nvcc_stub" => nvcc::stub,
         "nvcc_host" => nvcc::host,
         "nvlink" => nvcc::device_link,
         "nvlink_stub" => nvcc::link_stub,
@@ -55,6 +59,7 @@ fn run(request: &Request) -> Result<()> {
         "clang_ptxas" => ptxas::assemble,
         "clang_fatbinary" => ptxas::fatbinary,
         "clang_host" => clang::host,
+        "embed" => embed::object,
         "hip_bundle" => hip::bundle,
         "hip_link" => hip::device_link,
         "hip_link_stub" => hip::link_stub,

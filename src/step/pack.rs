@@ -15,6 +15,8 @@ pub struct Pack {
     /// The target's `pch`, which is included before the source.
     pub forced_header: Option<String>,
     pub defines: Vec<String>,
+    /// The target's virtual archs, if the source can see them in `__CUDA_ARCH_LIST__`.
+    pub arch_list: Vec<String>,
     /// An option such as `-isystem`, and its folder.
     pub search_path: Vec<(String, String)>,
     pub folders: Vec<String>,
@@ -36,6 +38,7 @@ impl Pack {
         record("source", &self.source, &[]);
         self.forced_header.iter().for_each(|name| record("forced", name, &[]));
         self.defines.iter().for_each(|name| record("define", name, &[]));
+        self.arch_list.iter().for_each(|name| record("arch", name, &[]));
         self.folders.iter().for_each(|name| record("folder", name, &[]));
         self.files.iter().for_each(|(name, body)| record("file", name, body));
         for (tag, pairs) in
@@ -60,6 +63,7 @@ impl Pack {
                 "source" => pack.source = name,
                 "forced" => pack.forced_header = Some(name),
                 "define" => pack.defines.push(name),
+                "arch" => pack.arch_list.push(name),
                 "folder" => pack.folders.push(name),
                 "file" => pack.files.push((name, body.to_vec())),
                 "search" => pack.search_path.push((name, text(body)?)),
@@ -103,6 +107,10 @@ impl Pack {
     pub fn file_names(&self) -> impl Iterator<Item = &str> {
         let files = self.files.iter().map(|(name, _)| name.as_str());
         files.chain(self.aliases.iter().map(|(name, _)| name.as_str()))
+    }
+
+    pub fn content(&self, name: &str) -> Option<&[u8]> {
+        self.files.iter().find_map(|(file, content)| (file == name).then_some(content.as_slice()))
     }
 
     /// The source's path as an argument, which must look like neither an option nor a response file.

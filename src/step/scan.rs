@@ -10,6 +10,7 @@ use std::{
 };
 
 use super::{
+    arch_list,
     error::{At, Result},
     flags,
     includes::{self, IDENTITY, INCLUDE_INDEX, Include},
@@ -226,6 +227,10 @@ fn pack(request: &Request, source: &str, forced_header: Option<&str>) -> Result<
             first if first == name => pack.files.push((name.to_owned(), content)),
             first => pack.aliases.push((name.to_owned(), first.to_owned())),
         }
+    }
+    let archs = request.all("virtual_archs");
+    if !archs.is_empty() && arch_list::is_visible(request, &pack) {
+        pack.arch_list = archs.to_vec();
     }
     Ok(pack)
 }

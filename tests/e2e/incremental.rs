@@ -59,10 +59,13 @@ fn only_what_an_edit_affects_runs(project: &Project) {
             1,
             "{new_arch:?}"
         );
+        for stage in ["CudaFrontEnd", "CudaHostCompile"] {
+            assert_eq!(count(&new_arch, stage), 0, "{new_arch:?}");
+        }
         let new_option = reconfigure(r#"archs = ["sm_80", "sm_90"], ptxasopts = ["-O0"]"#);
         assert_eq!(
             new_option,
-            ["CudaPtxas", "CudaPtxas", "CudaFatbinary", "CudaHostCompile", "GpuArchive"]
+            ["CudaPtxas", "CudaPtxas", "CudaFatbinary", "GpuEmbed", "GpuArchive"]
         );
     }
 }

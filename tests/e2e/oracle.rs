@@ -6,9 +6,11 @@ use gpubuild::step::request::Request;
 
 use crate::support::{Engine, Project, device_code, run};
 
-/// Sources that take the common precompiled header, the prelude alone, and neither.
-const SOURCES: [(&str, &str); 3] = [
+/// Sources that take each precompiled layer, and none.
+const SOURCES: [(&str, &str); 5] = [
     ("common.cu", "#include <stdio.h>\n#include COMMON\n"),
+    ("both.cu", "#include COMMON\n#define OWN 1\n#include <vector>\n#include <fstream>\n"),
+    ("streams.cu", "#include <iostream>\nusing namespace std;\n#include COMMON\n"),
     ("macro_first.cu", "#define _CG_DEBUG\n#undef NDEBUG\n#include <assert.h>\n#include COMMON\n"),
     ("defined.cu", "#include COMMON\n"),
 ];

@@ -3,7 +3,8 @@
 use super::driver::{Driver, Jobs, UNIT, cubin_name};
 use crate::step::{
     dryrun::Job,
-    error::Result,
+    embed,
+    error::{At, Result, fail},
     flags::{self, Side},
     host,
     pack::Pack,
@@ -15,11 +16,19 @@ use crate::step::{
 /// The host side includes the launch stubs that one arch's device pass wrote.
 const STUB: &str = "unit.stub.c";
 const STUB_OPTION: &str = "--stub_file_name";
+/// Where the data starts in the C file that fatbinary writes.
+const FATBIN_LABEL: &str = "\"fatbinData:\\n\"";
 
-/// The jobs for the target's whole arch list, which every pass sees in `__CUDA_ARCH_LIST__`.
-fn all_arch_jobs(sandbox: &Sandbox, side: Side, pack: &Pack) -> Result<Jobs> {
+/// Stands for the archs in passes whose result does not depend on them. Every release has it.
+const ANY_ARCH: &str = "compute_80";
+
+/// The jobs for `arch`, among the archs that the source sees in `__CUDA_ARCH_LIST__`.
+fn source_jobs(sandbox: &Sandbox, side: Side, pack: &Pack, arch: &str) -> Result<Jobs> {
     let mut driver = Driver::compile(sandbox, side, Some(pack))?;
-    for arch in sandbox.request.all("virtual_archs") {
+    if pack.arch_list.is_empty() {
+        driver.gencode(arch, arch);
+    }
+    for arch in &pack.arch_list {
         driver.gencode(arch, arch);
     }
     driver.jobs()
@@ -43,11 +52,12 @@ fn identify(sandbox: &Sandbox, job: &mut Job, source: &str) -> Result<()> {
 /// Preprocesses the source for the action's arch or, with none, for the host.
 pub fn preprocess(sandbox: &Sandbox) -> Result<()> {
     let pack = Pack::unpack(sandbox, "sources")?;
-    let (side, role, output) = match sandbox.request.optional("virtual_arch") {
+    let arch = sandbox.request.optional("virtual_arch");
+    let (side, role, output) = match arch {
         Some(arch) => (Side::Device, "preprocessed", tmp(&format!("{arch}.cpp1.ii"))),
         None => (Side::Host, "host_preprocessed", tmp("unit.cpp4.ii")),
     };
-    let jobs = all_arch_jobs(sandbox, side, &pack)?;
+    let jobs = source_jobs(sandbox, side, &pack, arch.unwrap_or(ANY_ARCH))?;
     let mut job = jobs.find("preprocessor", |job| job.value("-o") == Some(&output))?;
     for word in job.0.iter_mut().filter(|word| *word == UNIT) {
         *word = pack.source_argument();
@@ -59,7 +69,7 @@ pub fn preprocess(sandbox: &Sandbox) -> Result<()> {
 /// Turns the host side into plain C++. The result is the same for every arch list.
 pub fn cudafe(sandbox: &Sandbox) -> Result<()> {
     let mut driver = Driver::compile(sandbox, Side::Host, None)?;
-    let mut job = driver.gencode("compute_80", "compute_80").jobs()?.of("cudafe++")?;
+    let mut job = driver.gencode(ANY_ARCH, ANY_ARCH).jobs()?.of("cudafe++")?;
     job.set(STUB_OPTION, STUB);
     sandbox.link_input("host_preprocessed", "unit.cpp4.ii")?;
     identify(sandbox, &mut job, &portable(sandbox.request.one("src_name")?))?;
@@ -126,17 +136,36 @@ pub fn fatbinary(sandbox: &Sandbox) -> Result<()> {
     sandbox.keep(&tmp("unit.fatbin.c"), "fatbin_source")
 }
 
+/// Takes the launch stubs of the last arch, as nvcc does, under a name that has no arch in it.
+pub fn stub(sandbox: &Sandbox) -> Result<()> {
+    let path = sandbox.request.input("stub")?;
+    sandbox.write(&tmp("host_stub"), std::fs::read(path).at(path)?)
+}
+
+/// Writes the C file that would hold the fatbin, with the placeholder in its place.
+fn write_placeholder(sandbox: &Sandbox, jobs: &Jobs) -> Result<()> {
+    let mut job = jobs.of("fatbinary")?;
+    job.0.retain(|word| !word.starts_with("--image"));
+    sandbox.run(&job.0)?;
+    let data = format!("\"fatbinData:\\n.ascii \\\"{}\\\"\\n\"", embed::PLACEHOLDER);
+    let text = sandbox.read_text(&tmp("unit.fatbin.c"))?;
+    if !text.contains(FATBIN_LABEL) {
+        return fail!("this CUDA release's fatbinary writes a C file that rules_gpu does not know");
+    }
+    sandbox.write(&tmp("unit.fatbin.c"), text.replace(FATBIN_LABEL, &data))
+}
+
 pub fn host(sandbox: &Sandbox) -> Result<()> {
     let request = sandbox.request;
     let pack = Pack::unpack(sandbox, "sources")?;
-    let jobs = all_arch_jobs(sandbox, Side::Host, &pack)?;
-    let (front_end, mut job) = (jobs.of("cudafe++")?, jobs.host_compile()?);
+    let jobs = source_jobs(sandbox, Side::Host, &pack, ANY_ARCH)?;
     sandbox.link_input("host_source", "host.cpp")?;
-    sandbox.link_input("fatbin_source", "unit.fatbin.c")?;
-    let chosen_arch = front_end.value(STUB_OPTION).and_then(|name| name.strip_suffix(".stub.c"));
-    for stub in request.inputs("stub").filter(|stub| Some(stub.virtual_arch) == chosen_arch) {
-        sandbox.link(stub.path, &tmp(STUB))?;
+    sandbox.link_input("host_stub", STUB)?;
+    match request.output("object") {
+        Some(_) => drop(sandbox.link_input("fatbin_source", "unit.fatbin.c")?),
+        None => write_placeholder(sandbox, &jobs)?,
     }
+    let mut job = jobs.host_compile()?;
     job.0.push(format!("-frandom-seed={}", request.unit_id(&pack.source)?));
     host::compile_object(sandbox, job.0)
 }

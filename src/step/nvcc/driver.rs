@@ -204,11 +204,6 @@ fn stable_names(jobs: &[Job]) -> Vec<(String, String)> {
         };
         names.extend(found.into_iter().filter_map(|(old, new)| Some((old?, tmp(&new)))));
     }
-    // The host side includes one arch's stub by its base name.
-    let base_name = |path: &str| path.rsplit('/').next().unwrap_or(path).to_owned();
-    let stubs = names.iter().filter(|(old, _)| old.ends_with(".stub.c"));
-    let stubs: Vec<_> = stubs.map(|(old, new)| (base_name(old), base_name(new))).collect();
-    names.extend(stubs);
     names
 }
 

@@ -88,6 +88,11 @@ impl Analyzer<'_> {
                 .map(|option| self.with_locations(attributes, &option));
             target.facts.insert(name, Fact::new(name, options.collect::<Result<Vec<_>>>()?));
         }
+        let options = ["cxxopts", "copts", "host_copts"]
+            .map(|name| target.facts[name].args.join(" "))
+            .join(" ");
+        let met = table.option_conditions.iter().filter(|(part, _)| options.contains(part));
+        target.conditions.extend(met.map(|(_, condition)| condition));
         for name in ["ptxasopts", "fatbinopts", "linkopts"] {
             target.facts.insert(name, Fact::new(name, attributes.strings(name)?));
         }
@@ -166,7 +171,7 @@ impl Analyzer<'_> {
         }
         let cc = Cc {
             link: Nested::new(
-                self.own_link_parts(attributes, table, &expansion, &marker)?,
+                self.own_link_parts(attributes, table, &target, &expansion, &marker)?,
                 [inherited],
             ),
             gpu_defines: Nested::new(own_defines, [compilation.exported.gpu_defines.clone()]),
@@ -181,6 +186,7 @@ impl Analyzer<'_> {
         &self,
         attributes: &Attributes,
         table: &Table,
+        target: &Target,
         expansion: &Expansion,
         marker: &str,
     ) -> Result<Vec<Link>> {
@@ -200,16 +206,7 @@ impl Analyzer<'_> {
                 .map(|file| Link::Archive { file, is_whole }),
         );
         parts.extend(attributes.strings("host_linkopts")?.into_iter().map(Link::Option));
-        let options = [
-            self.config.copt.clone(),
-            self.config.cxxopt.clone(),
-            attributes.strings("copts")?,
-            attributes.strings("host_copts")?,
-        ];
-        let is_profiled = options
-            .iter()
-            .flatten()
-            .any(|option| table.profile_options.iter().any(|start| option.starts_with(start)));
+        let is_profiled = target.conditions.contains("profiled");
         if let Some(runtime) = table.profile_runtime.as_ref().filter(|_| is_profiled) {
             parts.push(Link::Sdk {
                 pattern: self.sdk_file(runtime, "lib/*.a")?,

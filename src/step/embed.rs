@@ -1,0 +1,39 @@
+//! Puts device code into a host object that was compiled around a placeholder.
+//!
+//! The host pass then waits for no device pass, and outlives changes to the device code.
+
+use super::{
+    error::{At, Result},
+    hip, host,
+    sandbox::{Sandbox, tmp},
+    words,
+};
+
+/// Stands in for the fatbin while the host side is compiled.
+pub const PLACEHOLDER: &str = "rules_gpu: the fatbin goes here";
+
+fn holds(bytes: &[u8], text: &str) -> bool {
+    bytes.windows(text.len()).any(|window| window == text.as_bytes())
+}
+
+pub fn object(sandbox: &Sandbox) -> Result<()> {
+    let request = sandbox.request;
+    let path = request.input("host_object")?;
+    let object = std::fs::read(path).at(path)?;
+    sandbox.write(&tmp("object"), &object)?;
+    let section = match (request.one("language")?, request.has_feature("rdc")) {
+        ("hip", true) => return hip::embed_bitcode(sandbox),
+        ("hip", false) => ".hip_fatbin",
+        (_, true) => "__nv_relfatbin",
+        (_, false) => ".nv_fatbin",
+    };
+    // clang leaves the fatbin out of an object with nothing to register.
+    if !holds(&object, PLACEHOLDER) {
+        return Ok(());
+    }
+    sandbox.run(&words![
+        format!("{}/bin/objcopy", host::GCC_ROOT),
+        format!("--update-section={section}={}", sandbox.link_input("fatbin", "unit.fatbin")?),
+        tmp("object"),
+    ])
+}
