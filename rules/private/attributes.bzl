@@ -32,6 +32,7 @@ OBJECTS = {
 }
 
 LIBRARY = {
+    "additional_linker_inputs": attr.label_list(allow_files = True, doc = "Files that `host_linkopts` names, such as a version script."),
     "host_linkopts": attr.string_list(doc = "Options for the link of programs."),
     "linkopts": attr.string_list(doc = "Options for the device link."),
     "rdc": attr.bool(doc = "Compile relocatable device code, and link it with that of all dependencies."),

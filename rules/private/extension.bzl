@@ -7,6 +7,10 @@ _TOOL = Label("@gpubuild//:gpubuild")
 # docs/sdks.md describes them, and `gpubuild` checks them.
 _SDK_ATTRIBUTES = {name: attr.string() for name in ["clang", "label", "path", "source", "strip_prefix", "suite", "url"]} | {
     "archives": attr.string_dict(),
+    "cross_archives": attr.string_dict(),
+    "cross_cpus": attr.string_list(),
+    "jetson": attr.bool(),
+    "machine_cpus": attr.string_list(),
     "packages": attr.string_list(),
     "version": attr.string(mandatory = True),
 }
@@ -58,6 +62,7 @@ _SDK = tag_class(attrs = _SDK_ATTRIBUTES)
 
 gpu = module_extension(
     implementation = _gpu,
+    arch_dependent = True,
     tag_classes = {
         "cuda": _SDK,
         "lock": tag_class(attrs = {"file": attr.label(mandatory = True, doc = "The file that `gpubuild lock` writes.")}),

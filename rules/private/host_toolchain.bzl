@@ -4,6 +4,7 @@ load("@rules_cc//cc:action_names.bzl", "ALL_CC_COMPILE_ACTION_NAMES", "ALL_CC_LI
 load("@rules_cc//cc:cc_toolchain_config_lib.bzl", "feature", "flag_group", "flag_set", "tool_path", "with_feature_set")
 load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
 load("@rules_cc//cc/toolchains:cc_toolchain.bzl", "cc_toolchain")
+load(":cc.bzl", "PINNED_TOOLCHAIN")
 
 def _config(ctx):
     root = ctx.label.workspace_root
@@ -32,9 +33,9 @@ def _config(ctx):
     }
     return cc_common.create_cc_toolchain_config_info(
         ctx = ctx,
-        toolchain_identifier = "rules_gpu",
-        target_system_name = "x86_64-linux-gnu",
-        target_cpu = "k8",
+        toolchain_identifier = PINNED_TOOLCHAIN,
+        target_system_name = "linux-gnu",
+        target_cpu = ctx.attr.cpu,
         target_libc = "glibc",
         compiler = "gcc",
         features = [feature(name = name, enabled = True, flag_sets = sets) for name, sets in flag_sets.items()] +
@@ -50,6 +51,7 @@ _toolchain_config = rule(
     implementation = _config,
     attrs = {
         "compile_flags": attr.string_list(),
+        "cpu": attr.string(),
         "link_flags": attr.string_list(),
         "mode_flags": attr.string(),
         "system_libraries": attr.string_list(),

@@ -90,7 +90,7 @@ def gpu_rule(ctx, product):
     tools = cc_tools(ctx)
     headers = exported_headers(ctx, tools)
     folder = ctx.label.name if product == "device_code" else "_objs/" + ctx.label.name
-    target = describe(ctx, table, codes, headers, ["rdc"] if product == "objects" else [], folder)
+    target = describe(ctx, table, codes, tools, headers, ["rdc"] if product == "objects" else [], folder)
     if product in ["library", "objects"]:
         return _library(ctx, product, pipeline, target, headers, tools)
 

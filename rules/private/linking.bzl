@@ -1,7 +1,7 @@
 """What a GPU library takes from the link line of its dependencies, and what it adds."""
 
 load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
-load(":target.bzl", "label_text", "value")
+load(":target.bzl", "label_text", "value", "with_locations")
 
 _DEVICE_LINK_SUFFIX = ".dlink.a"
 
@@ -54,7 +54,8 @@ def linking_context(ctx, tools, table, files):
             cc_common.create_library_to_link(actions = ctx.actions, pic_static_library = file, alwayslink = is_whole, **tools)
             for file, is_whole in archives
         ]),
-        user_link_flags = options + value(ctx, "host_linkopts"),
+        user_link_flags = options + with_locations(ctx, "host_linkopts"),
+        additional_inputs = depset(getattr(ctx.files, "additional_linker_inputs", [])),
     )]))
 
 def profile_runtime(toolchain, target):

@@ -1,5 +1,6 @@
 """One target per compiler: its toolchain, and the actions that all targets with default options share."""
 
+load(":cc.bzl", "CC_RULE", "HOST_COMPILER", "cc_tools", "own_toolchain")
 load(":expand.bzl", "expand")
 load(":flags.bzl", "FlagInfo")
 
@@ -16,7 +17,7 @@ def configuration_facts(ctx, table, conditions):
 
 def _fail_for_missing_sdk(vendor, version):
     fail(
-        "%s%s is not pinned and registered. MODULE.bazel needs `gpu.%s(version = \"%s\")` and `register_toolchains(\"@gpu_toolchains//:all\")`." %
+        "%s%s is not pinned and registered for this platform. MODULE.bazel needs `gpu.%s(version = \"%s\")`, with `cross_cpus` to cross-compile, and `register_toolchains(\"@gpu_toolchains//:all\")`." %
         (vendor, version and " " + version, vendor, version or "..."),
     )
 
@@ -27,11 +28,12 @@ def _pipeline_rule(compiler, vendor):
         toolchain = ctx.toolchains[toolchain_type]
         if not toolchain:
             _fail_for_missing_sdk(vendor, ctx.attr._version[FlagInfo].value)
+        host_facts, host_files = own_toolchain(ctx, cc_tools(ctx))
         every_arch = struct(
             conditions = [],
             codes = [(arch["virtual"], name) for name, arch in toolchain.table["archs"]["known"].items()],
-            facts = configuration_facts(ctx, toolchain.table, []),
-            files = {},
+            facts = configuration_facts(ctx, toolchain.table, []) | host_facts,
+            files = host_files,
             sources = {},
             folder = compiler,
             library = compiler,
@@ -40,9 +42,9 @@ def _pipeline_rule(compiler, vendor):
 
     return rule(
         implementation = implementation,
-        attrs = {"_version": attr.label(default = "//:%s_version" % vendor)},
-        fragments = ["cpp"],
-        toolchains = [config_common.toolchain_type(toolchain_type, mandatory = False)],
+        attrs = HOST_COMPILER | {"_version": attr.label(default = "//:%s_version" % vendor)},
+        fragments = CC_RULE["fragments"],
+        toolchains = CC_RULE["toolchains"] + [config_common.toolchain_type(toolchain_type, mandatory = False)],
     )
 
 nvcc_pipeline = _pipeline_rule("nvcc", "cuda")

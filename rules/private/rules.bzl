@@ -2,13 +2,13 @@
 
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 load(":attributes.bzl", "COMPILE", "CUDA", "DEVICE", "HIP", "HIP_TOOLCHAIN", "LIBRARY", "OBJECTS", "device_code_format")
-load(":cc.bzl", "CC_RULE")
+load(":cc.bzl", "CC_RULE", "HOST_COMPILER")
 load(":implementation.bzl", "gpu_rule")
 
 def _rule(product, attrs, doc):
     return rule(
         implementation = lambda ctx: gpu_rule(ctx, product),
-        attrs = COMPILE | attrs,
+        attrs = COMPILE | HOST_COMPILER | attrs,
         doc = doc,
         provides = [CcInfo] if product in ["library", "objects"] else [],
         **CC_RULE

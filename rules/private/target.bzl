@@ -2,6 +2,7 @@
 
 load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
+load(":cc.bzl", "own_toolchain")
 load(":flags.bzl", "FlagInfo")
 load(":pipeline.bzl", "configuration_facts")
 
@@ -35,7 +36,7 @@ def exported_headers(ctx, tools):
         public_hdrs = ctx.files.hdrs,
         private_hdrs = [file for file in ctx.files.srcs if file.extension not in SOURCE_SUFFIXES] + getattr(ctx.files, "textual_hdrs", []),
         system_includes = ["%s/%s/%s" % (root, package or ".", folder) for folder in ctx.attr.includes for root in [".", ctx.bin_dir.path]],
-        defines = value(ctx, "host_defines"),
+        defines = with_locations(ctx, "host_defines"),
         include_prefix = value(ctx, "include_prefix", ""),
         strip_include_prefix = value(ctx, "strip_include_prefix", ""),
         compilation_contexts = [dep[CcInfo].compilation_context for dep in public_deps(ctx)],
@@ -43,20 +44,25 @@ def exported_headers(ctx, tools):
     )[0]
 
 def gpu_defines(ctx, deps):
-    return depset(ctx.attr.defines, transitive = [dep[GpuInfo].defines for dep in deps if GpuInfo in dep])
+    return depset(with_locations(ctx, "defines"), transitive = [dep[GpuInfo].defines for dep in deps if GpuInfo in dep])
 
-def _with_locations(ctx, option):
-    if "$(location " not in option and "$(execpath " not in option:
-        return option
-    return ctx.expand_location(option, depset(ctx.attr.hdrs + value(ctx, "textual_hdrs")).to_list())
+def with_locations(ctx, name):
+    """A list of options, in which `$(location)`, `$(execpath)` and `$(rootpath)` give files' paths."""
+    options = value(ctx, name)
+    if not any(["$(" in option for option in options]):
+        return options
+    lists = ["additional_linker_inputs", "data", "hdrs", "textual_hdrs"]
+    targets = {target: True for list_name in lists for target in value(ctx, list_name)}
+    return [ctx.expand_location(option, targets.keys()) for option in options]
 
-def describe(ctx, table, codes, headers, conditions, folder):
+def describe(ctx, table, codes, tools, headers, conditions, folder):
     """Builds the `target` that `expand` takes.
 
     Args:
         ctx: The rule's context.
         table: The toolchain's table.
         codes: What `read_archs` gave.
+        tools: What `cc_tools` gave.
         headers: What `exported_headers` gave.
         conditions: Those that follow from the kind of rule.
         folder: Where in the package the intermediates go.
@@ -68,16 +74,17 @@ def describe(ctx, table, codes, headers, conditions, folder):
     conditions.update({name: True for _, code in codes for name in table["archs"]["known"][code]["implies"]})
     private = [dep[CcInfo].compilation_context for dep in value(ctx, "implementation_deps")]
     seen = cc_common.merge_compilation_contexts(compilation_contexts = [headers] + private) if private else headers
-    local_defines = depset(ctx.attr.local_defines + value(ctx, "host_local_defines"))
+    local_defines = depset(with_locations(ctx, "local_defines") + with_locations(ctx, "host_local_defines"))
 
-    facts = configuration_facts(ctx, table, conditions.keys())
+    facts, files = own_toolchain(ctx, tools)
+    facts.update(configuration_facts(ctx, table, conditions.keys()))
     if ctx.configuration.coverage_enabled and ctx.coverage_instrumented():
         facts["features"].append("coverage")
     facts.update({name: value(ctx, name) for name in ["fatbinopts", "linkopts", "ptxasopts"]})
     for name in ["copts", "host_copts"]:
         flag = value(ctx, "_" + name, None)
-        facts[name] = (flag[FlagInfo].value if flag else []) + [_with_locations(ctx, option) for option in value(ctx, name)]
-    options = " ".join(facts["cxxopts"] + facts["copts"] + facts["host_copts"] + ["--" + name for name in facts["features"]])
+        facts[name] = (flag[FlagInfo].value if flag else []) + with_locations(ctx, name)
+    options = " ".join(facts.get("host_flags", []) + facts["cxxopts"] + facts["copts"] + facts["host_copts"] + ["--" + name for name in facts["features"]])
     conditions.update({name: True for part, name in table["option_conditions"] if part in options})
     facts.update(
         label = [label_text(ctx.label)],
@@ -87,7 +94,7 @@ def describe(ctx, table, codes, headers, conditions, folder):
         includes = seen.includes,
         system_includes = depset(transitive = [seen.system_includes, seen.external_includes]),
     )
-    files = {"headers": seen.headers}
+    files["headers"] = seen.headers
     for name in ["pch", "instrument_lib"]:
         if value(ctx, name):
             files[name] = depset(getattr(ctx.files, name))

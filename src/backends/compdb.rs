@@ -29,11 +29,15 @@ fn portable_options(options: &[String]) -> Vec<String> {
 /// engine's one that works in `workspace`.
 pub fn entry(scan: &Request, workspace: &Path, locate: impl Fn(&str) -> String) -> Result<Entry> {
     let file = locate(scan.one("src")?);
-    let mut arguments = vec!["clang".to_owned(), format!("--target={}", host::TRIPLE)];
+    let mut arguments = vec!["clang".to_owned()];
     for (name, root) in scan.pairs("sdk") {
         let root = locate(root);
         arguments.extend(match name {
-            "gcc" => vec![format!("--sysroot={root}/sysroot"), format!("--gcc-toolchain={root}")],
+            "gcc" => vec![
+                format!("--target={}", host::triple(&workspace.join(&root).to_string_lossy())?),
+                format!("--sysroot={root}/sysroot"),
+                format!("--gcc-toolchain={root}"),
+            ],
             "cuda" => vec![
                 "-xcuda".into(),
                 format!("--cuda-path={root}"),

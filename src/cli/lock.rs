@@ -1,9 +1,9 @@
-use std::{collections::BTreeMap, fs};
+use std::fs;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::sdk::{
-    lock::{Archive, Lock, PLATFORM},
+    lock::{Archive, Lock},
     recipe::Supplier,
     resolve::Resolver,
 };
@@ -48,8 +48,10 @@ pub fn run(args: &Args, offline: bool) -> Result<()> {
     let built_in = Lock::built_in();
     let mut resolver = Resolver::new(offline)?;
     let mut new = Lock::default();
-    for id in
-        request.components()?.into_iter().filter(|id| !matches!(id.supplier, Supplier::Local(_)))
+    for id in request
+        .pinned_components()?
+        .into_iter()
+        .filter(|id| !matches!(id.supplier, Supplier::Local(_)))
     {
         ensure!(
             !args.check || old.archives(&id).is_some(),
@@ -65,7 +67,7 @@ pub fn run(args: &Args, offline: bool) -> Result<()> {
                 "note: the source of {id} does not have it, so targets that need it will not build"
             );
         }
-        new.components.insert(id.to_string(), BTreeMap::from([(PLATFORM.to_owned(), archives)]));
+        new.components.entry(id.key()).or_default().insert(id.cpu.platform().to_owned(), archives);
     }
     print_changes(&old, &new);
     if new == old {

@@ -12,8 +12,19 @@ const NVCC_SDKS: &[&str] = &["cuda", "gcc"];
 const CUDA_CLANG_SDKS: &[&str] = &["clang", "cuda", "gcc"];
 const HIP_SDKS: &[&str] = &["clang", "gcc", "rocm"];
 
-const OPTIONS: &[&str] = &["language", "mode", "features", "cxxopts", "copts"];
-const NVCC_OPTIONS: &[&str] = &["label", "mode", "features", "cxxopts", "copts", "host_copts"];
+/// The last four describe a C++ toolchain of the user's, if there is one.
+const OPTIONS: &[&str] = &[
+    "language",
+    "mode",
+    "features",
+    "cxxopts",
+    "copts",
+    "host_compiler",
+    "host_flags",
+    "host_env",
+    "host_files",
+];
+const NVCC_OPTIONS: &[&str] = &["label", "host_copts"];
 const PTXAS_OPTIONS: &[&str] = &["ptxasopts", "max_threads_per_block"];
 const CONTEXT: &[&str] = &[
     "label",
@@ -21,6 +32,7 @@ const CONTEXT: &[&str] = &[
     "cxxopts",
     "copts",
     "host_copts",
+    "host_flags",
     "pch",
     "headers",
     "defines",
@@ -122,11 +134,12 @@ pub fn nvcc() -> Vec<Stage> {
             .writes("fatbin", "{stem}.fatbin")
             .writes("fatbin_source", "{stem}.fatbin.c"),
     ];
-    let compile = compile.map(|stage| stage.facts(NVCC_OPTIONS).sdks(NVCC_SDKS));
+    let compile = compile.map(|stage| stage.facts(OPTIONS).facts(NVCC_OPTIONS).sdks(NVCC_SDKS));
     let stub = Stage::new("nvcc_stub", "CudaStub", Source, Last)
         .reads(&["stub"])
         .writes("host_stub", "{stem}.stub.c");
     let host = Stage::new("nvcc_host", "CudaHostCompile", Source, ONCE)
+        .facts(OPTIONS)
         .facts(NVCC_OPTIONS)
         .sdks(NVCC_SDKS)
         .reads(&["host_source", "host_stub"]);

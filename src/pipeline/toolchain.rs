@@ -88,18 +88,26 @@ pub struct Table {
 
 impl Table {
     pub fn new(compiler: Compiler, sdk: &Sdk, pins: &Pins) -> Result<Self> {
-        let (language, stages) = match compiler {
+        let (language, mut stages) = match compiler {
             Compiler::Nvcc => ("cuda", stages::nvcc()),
             Compiler::Clang => ("cuda", stages::cuda_clang()),
             Compiler::Hip => ("hip", stages::hip()),
             Compiler::Cc => ("cc", stages::cc()),
         };
+        for stage in
+            stages.iter_mut().filter(|stage| sdk.is_cross() && stage.name.starts_with("nvlink"))
+        {
+            stage.sdks.push("cudart");
+        }
+        let has_profile_runtime =
+            |id: &ComponentId| pins.component(id).is_ok_and(|pinned| !pinned.archives.is_empty());
         let mut sdks = BTreeMap::new();
         for &name in stages.iter().flat_map(|stage| &stage.sdks) {
             if !sdks.contains_key(name) {
                 let component = match name {
                     "gcc" => sdk.gcc(),
                     "clang" => sdk.clang(),
+                    "cudart" => sdk.libraries(name),
                     _ => sdk.toolkit(),
                 };
                 sdks.insert(name, Mount { hash: pins.component(&component)?.hash(), component });
@@ -116,7 +124,10 @@ impl Table {
                 Archs::of(sdk, compiler)
             },
             features: FEATURES.to_vec(),
-            profile_runtime: sdks.contains_key("clang").then(|| sdk.clang_profile()),
+            profile_runtime: sdks
+                .contains_key("clang")
+                .then(|| sdk.clang_profile())
+                .filter(has_profile_runtime),
             option_conditions: OPTION_CONDITIONS,
             sdks,
             stages,

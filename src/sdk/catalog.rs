@@ -32,6 +32,8 @@ pub struct Catalog {
 #[serde(deny_unknown_fields)]
 pub struct Release {
     pub gcc: String,
+    #[serde(default)]
+    pub cross_gcc: String,
     pub clang: Vec<String>,
     #[serde(default)]
     pub nvidia: String,

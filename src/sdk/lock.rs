@@ -15,8 +15,6 @@ use super::{
 use crate::text;
 
 pub const FORMAT: u32 = 1;
-/// The machines that run the compilers and the programs, as conda names them.
-pub const PLATFORM: &str = "linux-64";
 /// Changes whenever the same archives and layout would unpack to other files.
 const UNPACK_REVISION: u32 = 1;
 
@@ -116,7 +114,7 @@ impl Lock {
     }
 
     pub fn archives(&self, id: &ComponentId) -> Option<&Vec<Archive>> {
-        self.components.get(&id.to_string())?.get(PLATFORM)
+        self.components.get(&id.key())?.get(id.cpu.platform())
     }
 }
 

@@ -3,6 +3,7 @@
 mod address;
 pub mod cache;
 pub mod catalog;
+pub mod cpu;
 mod download;
 pub mod lock;
 pub mod recipe;

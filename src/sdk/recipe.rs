@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, fmt, path::PathBuf, sync::LazyLock};
 
 use serde::{Deserialize, Serialize};
 
+use super::cpu::Cpu;
 use crate::text;
 
 static RECIPES: LazyLock<BTreeMap<String, Recipe>> = LazyLock::new(|| {
@@ -16,8 +17,11 @@ static RECIPES: LazyLock<BTreeMap<String, Recipe>> = LazyLock::new(|| {
 pub enum Supplier {
     #[default]
     CondaForge,
-    /// The label of a manifest, such as 12.9.1.
-    Nvidia(String),
+    /// The label of a manifest, such as 12.9.1, and whether Arm means Jetson.
+    Nvidia {
+        label: String,
+        is_jetson: bool,
+    },
     /// With no URL, Debian.
     Apt {
         url: String,
@@ -37,6 +41,8 @@ pub struct ComponentId {
     pub recipe: String,
     pub version: String,
     pub supplier: Supplier,
+    /// What its programs and libraries run on.
+    pub cpu: Cpu,
 }
 
 pub fn is_known(recipe: &str) -> bool {
@@ -68,12 +74,40 @@ impl ComponentId {
         let recipe = with_bases(name);
         let is_supplied = match supplier {
             Supplier::CondaForge => true,
-            Supplier::Nvidia(_) => !recipe.nvidia.is_empty(),
+            Supplier::Nvidia { .. } => !recipe.nvidia.is_empty(),
             Supplier::Apt { .. } => !recipe.apt.is_empty(),
             Supplier::Archives { .. } | Supplier::Local(_) => recipe.in_sdk && is_known(name),
         };
         let supplier = if is_supplied { supplier.clone() } else { Supplier::CondaForge };
-        Self { recipe: name.to_owned(), version: version.to_owned(), supplier }
+        Self { recipe: name.to_owned(), version: version.to_owned(), supplier, cpu: Cpu::MACHINE }
+    }
+
+    #[must_use]
+    pub fn on(self, cpu: Cpu) -> Self {
+        Self { cpu, ..self }
+    }
+
+    /// What it compiles for, if it is a compiler.
+    pub fn target(&self) -> Cpu {
+        with_bases(&self.recipe).target.unwrap_or(self.cpu)
+    }
+
+    /// Its name in a lock, which changes with everything that the choice of archives depends on.
+    pub fn key(&self) -> String {
+        let hash = |value: serde_json::Value| text::short_hash(value.to_string());
+        let supplier = match &self.supplier {
+            Supplier::CondaForge => String::new(),
+            Supplier::Nvidia { label, is_jetson: false } => format!("-nvidia-{label}"),
+            Supplier::Nvidia { label, is_jetson: true } => format!("-jetson-{label}"),
+            Supplier::Apt { url, suite } => {
+                format!("-apt-{:.8}", hash(serde_json::json!([url, suite])))
+            }
+            Supplier::Archives { sums, .. } => {
+                format!("-archives-{:.8}", hash(serde_json::json!(sums)))
+            }
+            Supplier::Local(_) => "-local".to_owned(),
+        };
+        format!("{}-{}{supplier}", self.recipe, self.version)
     }
 
     pub fn recipe(&self) -> Recipe {
@@ -83,11 +117,16 @@ impl ComponentId {
         let text = template
             .replace("{version}", &self.version)
             .replace("{major}", major)
-            .replace("{name}", &self.recipe);
+            .replace("{name}", &self.recipe)
+            .replace("{cpu}", self.cpu.name())
+            .replace("{platform}", self.cpu.platform())
+            .replace("{nvidia}", self.cpu.nvidia())
+            .replace("{target_cpu}", self.target().name())
+            .replace("{target_platform}", self.target().platform());
         let mut recipe: Recipe =
             serde_json::from_str(&text).expect("versions and names are plain text");
         let top_folder = match &self.supplier {
-            Supplier::Nvidia(_) => "*",
+            Supplier::Nvidia { .. } => "*",
             Supplier::Archives { strip_prefix, .. } => strip_prefix.trim_matches('/'),
             _ => "",
         };
@@ -96,6 +135,7 @@ impl ComponentId {
             recipe.layout.renames.insert(0, (format!("^{pattern}/"), String::new()));
         }
         if recipe.optional
+            && self.cpu == Cpu::MACHINE
             && matches!(self.supplier, Supplier::Archives { .. } | Supplier::Local(_))
         {
             // The toolkit has a whole SDK's headers already.
@@ -106,22 +146,9 @@ impl ComponentId {
     }
 }
 
-/// The name changes with everything that the choice of archives depends on, so a lock shows its age.
 impl fmt::Display for ComponentId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}", self.recipe, self.version)?;
-        let hash = |value: serde_json::Value| text::short_hash(value.to_string());
-        match &self.supplier {
-            Supplier::CondaForge => Ok(()),
-            Supplier::Nvidia(label) => write!(f, "-nvidia-{label}"),
-            Supplier::Apt { url, suite } => {
-                write!(f, "-apt-{:.8}", hash(serde_json::json!([url, suite])))
-            }
-            Supplier::Archives { sums, .. } => {
-                write!(f, "-archives-{:.8}", hash(serde_json::json!(sums)))
-            }
-            Supplier::Local(_) => write!(f, "-local"),
-        }
+        write!(f, "{}{}", self.key(), self.cpu.suffix())
     }
 }
 
@@ -129,6 +156,7 @@ impl fmt::Display for ComponentId {
 #[serde(default)]
 pub struct Recipe {
     pub extends: Option<String>,
+    pub target: Option<Cpu>,
     pub solve: Vec<String>,
     pub keep: Vec<String>,
     pub debian: Vec<String>,

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     catalog::{Release, SdkTarget, Vendor},
+    cpu::Cpu,
     recipe::{self, ComponentId, Supplier},
     tag::{self, SdkTag},
 };
@@ -25,14 +26,17 @@ pub struct Request {
     pub lock: Option<PathBuf>,
 }
 
-/// One release of one vendor, with the supplier and the compilers chosen for it.
+/// One release of one vendor, on one kind of machine and for one, with its suppliers and compilers.
 #[derive(Debug, Clone)]
 pub struct Sdk {
     pub vendor: Vendor,
     pub version: String,
     pub release: &'static Release,
     pub clang: String,
+    machine: Cpu,
+    pub target: Cpu,
     supplier: Supplier,
+    target_supplier: Supplier,
     has_own_clang: bool,
     /// The targets of its repository.
     pub targets: BTreeMap<String, SdkTarget>,
@@ -41,17 +45,20 @@ pub struct Sdk {
 impl Request {
     fn tagged(&self, vendor: Vendor) -> Result<Vec<Sdk>> {
         let tags = if vendor == Vendor::Cuda { &self.cuda } else { &self.rocm };
-        tags.iter().map(|tag| Sdk::new(vendor, tag)).collect()
+        let sdks: Vec<Vec<Sdk>> =
+            tags.iter().map(|tag| Sdk::all(vendor, tag)).collect::<Result<_>>()?;
+        Ok(sdks.concat())
     }
 
-    /// The SDKs of `vendor`. The first tag of a version counts, and the first version is the default.
+    /// The SDKs of `vendor` on this machine. The first tag of a version and target counts, and the
+    /// first version is the default.
     pub fn sdks(&self, vendor: Vendor) -> Result<Vec<Sdk>> {
-        let mut versions = BTreeSet::new();
-        Ok(self
-            .tagged(vendor)?
-            .into_iter()
-            .filter(|sdk| versions.insert(sdk.version.clone()))
-            .collect())
+        let mut seen = BTreeSet::new();
+        let mut sdks = self.tagged(vendor)?;
+        sdks.retain(|sdk| {
+            sdk.machine == Cpu::MACHINE && seen.insert((sdk.version.clone(), sdk.target))
+        });
+        Ok(sdks)
     }
 
     pub fn all_sdks(&self) -> Result<Vec<Sdk>> {
@@ -59,31 +66,47 @@ impl Request {
     }
 
     /// The SDK that a version flag selects; with no `version`, the default.
-    pub fn select(&self, vendor: Vendor, version: Option<&str>) -> Result<Sdk> {
-        let (name, title) = (vendor.name(), vendor.title());
-        let found = self
-            .sdks(vendor)?
-            .into_iter()
-            .find(|sdk| version.is_none_or(|version| sdk.version == version));
-        found.with_context(|| {
+    pub fn select(&self, vendor: Vendor, version: Option<&str>, target: Cpu) -> Result<Sdk> {
+        let (name, title, sdks) = (vendor.name(), vendor.title(), self.sdks(vendor)?);
+        let version = version.or(sdks.first().map(|sdk| sdk.version.as_str()));
+        let found =
+            sdks.iter().find(|sdk| Some(sdk.version.as_str()) == version && sdk.target == target);
+        found.cloned().with_context(|| {
             let newest = vendor.catalog().releases.keys().next_back().map_or("", String::as_str);
-            let what =
-                version.map_or_else(|| title.to_owned(), |version| format!("{title} {version}"));
+            let what = version.map_or_else(|| title.to_owned(), |version| format!("{title} {version}"));
+            let (cpu, more) = match target {
+                Cpu::X86_64 => ("", ""),
+                _ if vendor == Vendor::Rocm => return format!("{title} has no packages for aarch64."),
+                Cpu::Aarch64 if target == Cpu::MACHINE => (" for aarch64", ", machine_cpus = [\"aarch64\"]"),
+                Cpu::Aarch64 => (" for aarch64", ", cross_cpus = [\"aarch64\"]"),
+            };
             format!(
-                "{what} is not pinned. Add `gpu.{name}(version = \"{}\")` to MODULE.bazel.",
+                "{what} is not pinned{cpu}. Add `gpu.{name}(version = \"{}\"{more})` to MODULE.bazel.",
                 version.unwrap_or(newest)
             )
         })
     }
 
-    /// Every component that some build of the workspace may need.
-    pub fn components(&self) -> Result<BTreeSet<ComponentId>> {
-        let mut components = BTreeSet::from([ComponentId::new("ninja", NINJA_VERSION)]);
-        for sdk in [self.tagged(Vendor::Cuda)?, self.tagged(Vendor::Rocm)?].concat() {
+    fn components_on(&self, is_wanted: impl Fn(Cpu) -> bool) -> Result<BTreeSet<ComponentId>> {
+        let ninja = ComponentId::new("ninja", NINJA_VERSION);
+        let sdks = [self.tagged(Vendor::Cuda)?, self.tagged(Vendor::Rocm)?].concat();
+        let mut components = BTreeSet::from_iter(sdks.is_empty().then(|| ninja.clone()));
+        for sdk in sdks.iter().filter(|sdk| is_wanted(sdk.machine)) {
             components.extend([sdk.toolkit(), sdk.gcc(), sdk.clang(), sdk.clang_profile()]);
             components.extend(sdk.targets.values().map(|target| sdk.component_of(target)));
+            components.insert(ninja.clone().on(sdk.machine));
         }
         Ok(components)
+    }
+
+    /// Every component that some build of the workspace may need on this machine.
+    pub fn components(&self) -> Result<BTreeSet<ComponentId>> {
+        self.components_on(|machine| machine == Cpu::MACHINE)
+    }
+
+    /// The same for all kinds of machine.
+    pub fn pinned_components(&self) -> Result<BTreeSet<ComponentId>> {
+        self.components_on(|_| true)
     }
 }
 
@@ -114,12 +137,19 @@ fn targets(vendor: Vendor, packages: &[String]) -> Result<BTreeMap<String, SdkTa
 }
 
 impl Sdk {
+    /// The SDK with which this machine builds for itself.
     pub fn new(vendor: Vendor, tag: &SdkTag) -> Result<Self> {
-        Self::checked(vendor, tag)
+        Self::checked(vendor, tag, Cpu::MACHINE, Cpu::MACHINE)
+    }
+
+    fn all(vendor: Vendor, tag: &SdkTag) -> Result<Vec<Self>> {
+        let sdk = |(machine, target)| Self::checked(vendor, tag, machine, target);
+        tag.cpus(vendor)
+            .and_then(|pairs| pairs.into_iter().map(sdk).collect())
             .with_context(|| format!("gpu.{}(version = \"{}\")", vendor.name(), tag.version))
     }
 
-    fn checked(vendor: Vendor, tag: &SdkTag) -> Result<Self> {
+    fn checked(vendor: Vendor, tag: &SdkTag, machine: Cpu, target: Cpu) -> Result<Self> {
         let (title, releases) = (vendor.title(), &vendor.catalog().releases);
         let Some(release) = releases.get(&tag.version) else {
             let known: Vec<&str> = releases.keys().map(String::as_str).collect();
@@ -144,44 +174,73 @@ impl Sdk {
         let is_amds = match &supplier {
             Supplier::Apt { url, .. } => !url.is_empty(),
             Supplier::Archives { .. } | Supplier::Local(_) => vendor == Vendor::Rocm,
-            Supplier::CondaForge | Supplier::Nvidia(_) => false,
+            Supplier::CondaForge | Supplier::Nvidia { .. } => false,
         };
         Ok(Self {
             vendor,
             version: tag.version.clone(),
             release,
             clang: clang.clone(),
-            supplier,
+            machine,
+            target,
+            supplier: tag.supplier_for(&supplier, machine, machine)?,
+            target_supplier: tag.supplier_for(&supplier, machine, target)?,
             has_own_clang: is_amds && tag.clang.is_empty(),
             targets: targets(vendor, &tag.packages)?,
         })
     }
 
-    fn part(&self, recipe: &str) -> ComponentId {
-        ComponentId::from(recipe, &self.version, &self.supplier)
+    pub fn is_cross(&self) -> bool {
+        self.machine != self.target
+    }
+
+    /// Tells it from the other SDKs of a machine.
+    pub fn name(&self) -> String {
+        format!("{}{}", self.toolkit().key(), self.target.suffix())
+    }
+
+    fn tools(&self, recipe: &str) -> ComponentId {
+        ComponentId::from(recipe, &self.version, &self.supplier).on(self.machine)
+    }
+
+    pub fn libraries(&self, recipe: &str) -> ComponentId {
+        ComponentId::from(recipe, &self.version, &self.target_supplier).on(self.target)
     }
 
     pub fn toolkit(&self) -> ComponentId {
-        self.part(self.vendor.name())
+        self.tools(self.vendor.name())
     }
 
     pub fn gcc(&self) -> ComponentId {
-        ComponentId::new("gcc", &self.release.gcc)
+        match self.is_cross() {
+            true => {
+                ComponentId::new(&format!("gcc_{}", self.target.name()), &self.release.cross_gcc)
+            }
+            false => ComponentId::new("gcc", &self.release.gcc),
+        }
+        .on(self.machine)
     }
 
     pub fn clang(&self) -> ComponentId {
         match self.vendor {
             Vendor::Cuda => ComponentId::new("clang", &self.clang),
-            Vendor::Rocm if self.has_own_clang => self.part("rocm_clang"),
+            Vendor::Rocm if self.has_own_clang => self.tools("rocm_clang"),
             Vendor::Rocm => ComponentId::new("hip_clang", &self.clang),
         }
+        .on(self.machine)
     }
 
     pub fn clang_profile(&self) -> ComponentId {
-        ComponentId::new("clang_profile", &self.clang)
+        ComponentId::new("clang_profile", &self.clang).on(self.target)
     }
 
     pub fn component_of(&self, target: &SdkTarget) -> ComponentId {
-        self.part(&target.component)
+        let is_library =
+            target.r#static.is_some() || target.shared.is_some() || target.interface.is_some();
+        match target.component.as_str() {
+            "cuda" if is_library && self.is_cross() => self.libraries("cudart"),
+            recipe if recipe == "cuda" || target.file.is_some() => self.tools(recipe),
+            recipe => self.libraries(recipe),
+        }
     }
 }

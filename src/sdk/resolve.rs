@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{
     Addresses, Downloader,
+    cpu::Cpu,
     lock::{Archive, Source},
     recipe::{ComponentId, Recipe, Supplier},
     sources::{apt, conda, nvidia},
@@ -15,7 +16,7 @@ use super::{
 pub struct Resolver {
     addresses: Addresses,
     downloader: Downloader,
-    conda: BTreeMap<(), conda::Index>,
+    conda: BTreeMap<Cpu, conda::Index>,
     apt: BTreeMap<(String, String), apt::Index>,
     nvidia: BTreeMap<String, nvidia::Manifest>,
     by_url: BTreeMap<(String, String), Archive>,
@@ -47,7 +48,9 @@ impl Resolver {
 
     /// The archives of `id`; none if it is optional and its supplier lacks it.
     pub fn resolve(&mut self, id: &ComponentId) -> Result<Vec<Archive>> {
-        let recipe = id.recipe();
+        let mut recipe = id.recipe();
+        // What another kind of machine lacks must not stop this one's builds.
+        recipe.optional |= id.cpu != Cpu::MACHINE;
         let mut archives =
             self.archives(id, &recipe).with_context(|| format!("cannot pin {id}"))?;
         ensure!(
@@ -71,23 +74,28 @@ impl Resolver {
             Supplier::CondaForge => {
                 let mut archives = Vec::new();
                 if !recipe.solve.is_empty() {
-                    let download = || conda::Index::download(&self.addresses, &self.downloader);
-                    archives.extend(remembered(&mut self.conda, (), download)?.solve(recipe)?);
+                    let download =
+                        || conda::Index::download(id.cpu, &self.addresses, &self.downloader);
+                    archives.extend(remembered(&mut self.conda, id.cpu, download)?.solve(recipe)?);
                 }
                 if !recipe.debian.is_empty() {
                     archives.extend(self.apt("", "sid")?.pin(&recipe.debian, &version, false)?);
                 }
                 Ok(archives)
             }
-            Supplier::Nvidia(label) => {
+            Supplier::Nvidia { label, is_jetson } => {
+                let cpu = if *is_jetson { "aarch64" } else { id.cpu.nvidia() };
                 let path = recipe
                     .nvidia_manifest
                     .clone()
                     .unwrap_or(format!("cuda/redist/redistrib_{label}.json"));
                 let download =
                     || nvidia::Manifest::download(&path, &self.addresses, &self.downloader);
-                remembered(&mut self.nvidia, path.clone(), download)?
-                    .pin(&recipe.nvidia, &id.version)
+                remembered(&mut self.nvidia, path.clone(), download)?.pin(
+                    &recipe.nvidia,
+                    &id.version,
+                    cpu,
+                )
             }
             // Packages have versions of their own; the headers' is checked when they are unpacked.
             Supplier::Apt { url, suite } => {

@@ -8,6 +8,7 @@ use url::Url;
 
 use super::{
     catalog::{Release, Vendor},
+    cpu::Cpu,
     recipe::Supplier,
 };
 
@@ -25,6 +26,10 @@ pub struct SdkTag {
     pub strip_prefix: String,
     pub path: String,
     pub packages: Vec<String>,
+    pub machine_cpus: Vec<Cpu>,
+    pub cross_cpus: Vec<Cpu>,
+    pub cross_archives: BTreeMap<String, String>,
+    pub jetson: bool,
 }
 
 /// Whether `name` can be part of a repository's name.
@@ -46,6 +51,12 @@ fn check_url(text: &str) -> Result<()> {
     Ok(())
 }
 
+fn archives(sums: &BTreeMap<String, String>, strip_prefix: &str) -> Result<Supplier> {
+    sums.keys().try_for_each(|url| check_url(url))?;
+    let sums = sums.iter().map(|(url, sum)| (url.clone(), sum.trim().to_lowercase()));
+    Ok(Supplier::Archives { sums: sums.collect(), strip_prefix: strip_prefix.to_owned() })
+}
+
 impl SdkTag {
     pub fn of_version(version: &str) -> Self {
         Self { version: version.to_owned(), ..Self::default() }
@@ -54,6 +65,7 @@ impl SdkTag {
     fn check_attributes_suit(&self, source: &str) -> Result<()> {
         let owners = [
             ("label", !self.label.is_empty(), "nvidia"),
+            ("jetson", self.jetson, "nvidia"),
             ("url", !self.url.is_empty(), "apt"),
             ("suite", !self.suite.is_empty(), "apt"),
             ("archives", !self.archives.is_empty(), "archives"),
@@ -64,6 +76,45 @@ impl SdkTag {
             Some((name, _, owner)) => bail!("`{name}` needs `source = \"{owner}\"`"),
             None => Ok(()),
         }
+    }
+
+    /// Each pair of a build machine's processor and the one that it builds for.
+    pub fn cpus(&self, vendor: Vendor) -> Result<Vec<(Cpu, Cpu)>> {
+        let machines =
+            if self.machine_cpus.is_empty() { &[Cpu::X86_64][..] } else { &self.machine_cpus };
+        let mut pairs: Vec<_> = machines.iter().map(|cpu| (*cpu, *cpu)).collect();
+        pairs.extend(self.cross_cpus.iter().map(|cpu| (Cpu::X86_64, *cpu)));
+        ensure!(!self.cross_cpus.contains(&Cpu::X86_64), "`cross_cpus` can hold only \"aarch64\"");
+        ensure!(
+            self.cross_archives.is_empty() || !self.cross_cpus.is_empty(),
+            "`cross_archives` needs `cross_cpus`"
+        );
+        ensure!(
+            vendor == Vendor::Cuda || pairs.iter().all(|(_, target)| *target == Cpu::X86_64),
+            "only gpu.cuda has packages for Arm"
+        );
+        Ok(pairs)
+    }
+
+    /// Where the files for `target` come from, given the tag's `supplier`.
+    pub fn supplier_for(&self, supplier: &Supplier, machine: Cpu, target: Cpu) -> Result<Supplier> {
+        Ok(match supplier {
+            _ if machine != target && !self.cross_archives.is_empty() => {
+                archives(&self.cross_archives, "")?
+            }
+            Supplier::Nvidia { label, .. } => Supplier::Nvidia {
+                label: label.clone(),
+                is_jetson: self.jetson && target == Cpu::Aarch64,
+            },
+            // These hold one processor's files.
+            Supplier::Archives { .. } | Supplier::Local(_)
+                if machine != target
+                    || self.machine_cpus.first().is_some_and(|first| *first != machine) =>
+            {
+                Supplier::CondaForge
+            }
+            supplier => supplier.clone(),
+        })
     }
 
     pub fn supplier(&self, vendor: Vendor, release: &Release) -> Result<Supplier> {
@@ -80,7 +131,7 @@ impl SdkTag {
                     "`label` must name a release of this version, such as {}",
                     release.nvidia
                 );
-                Supplier::Nvidia(label)
+                Supplier::Nvidia { label, is_jetson: false }
             }
             ("apt", Vendor::Rocm) => {
                 if !self.url.is_empty() {
@@ -97,10 +148,7 @@ impl SdkTag {
                     !self.archives.is_empty(),
                     "`archives` must give the SHA-256 of each archive's URL"
                 );
-                self.archives.keys().try_for_each(|url| check_url(url))?;
-                let sums =
-                    self.archives.iter().map(|(url, sum)| (url.clone(), sum.trim().to_lowercase()));
-                Supplier::Archives { sums: sums.collect(), strip_prefix: self.strip_prefix.clone() }
+                archives(&self.archives, &self.strip_prefix)?
             }
             ("local", _) => {
                 ensure!(

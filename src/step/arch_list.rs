@@ -28,7 +28,7 @@ fn harmless_includes(text: &str) -> Option<Vec<String>> {
 
 /// Follows every include into the toolkit, under whatever conditions; `None` if one may see it.
 fn follow(request: &Request, pack: &Pack) -> Option<()> {
-    let (_, toolkit) = request.pairs("sdk").find(|(name, _)| *name == "cuda")?;
+    let toolkit = request.sdk("cuda")?;
     let folders = ["include", "include/cccl"].map(|folder| Path::new(toolkit).join(folder));
     let mut pending = vec![(None, "cuda_runtime.h".to_owned())];
     for (_, content) in &pack.files {

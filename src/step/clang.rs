@@ -7,7 +7,7 @@ use super::{
     embed,
     error::{Result, fail},
     flags::{self, Side},
-    hip, host,
+    hip, host, own_toolchain,
     pack::Pack,
     pch, ptxas,
     request::Request,
@@ -29,12 +29,13 @@ pub fn side(request: &Request) -> Side {
 
 /// The driver with everything that does not depend on the source, for the device side of `arch`
 /// or, with no `arch`, for the host side. A precompiled header is made with the same.
-pub fn driver(request: &Request, arch: Option<&str>) -> Result<Vec<String>> {
+pub fn driver(sandbox: &Sandbox, arch: Option<&str>) -> Result<Vec<String>> {
+    let request = sandbox.request;
     let mut command = words![
         format!("{SDK}/clang/bin/clang++"),
         "--no-default-config",
         "-no-canonical-prefixes",
-        format!("--target={}", host::TRIPLE),
+        format!("--target={}", host::triple(request.sdk("gcc").unwrap_or_default())?),
         format!("--sysroot={}/sysroot", host::GCC_ROOT),
         format!("--gcc-toolchain={}", host::GCC_ROOT),
         // The default depends on the machine's Linux distribution.
@@ -74,6 +75,7 @@ pub fn driver(request: &Request, arch: Option<&str>) -> Result<Vec<String>> {
         command.extend(words!["--offload-host-only", format!("--offload-arch={any_arch}")]);
         Side::Host
     };
+    command.extend(own_toolchain::clang_options(sandbox, side)?);
     command.extend(flags::options(request, "cxxopts", side));
     command.extend(flags::options(request, "copts", side));
     if side == Side::Host {
@@ -132,7 +134,7 @@ pub fn planned_device_tool(sandbox: &Sandbox, mut driver: Vec<String>, tool: &st
 /// Not every clang defines the arch list. Without it, CUB builds its kernels for all GPUs' tunings.
 pub fn driver_for_target(sandbox: &Sandbox, pack: &Pack) -> Result<Vec<String>> {
     let request = sandbox.request;
-    let mut command = driver(request, request.optional("virtual_arch"))?;
+    let mut command = driver(sandbox, request.optional("virtual_arch"))?;
     // Before the options, which may override them.
     command.splice(1..1, pack.preprocessor_options());
     let numbers: BTreeSet<u32> =

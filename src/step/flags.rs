@@ -77,7 +77,7 @@ pub fn refuse_reserved(request: &Request) -> Result<()> {
 }
 
 pub fn user_options(request: &Request) -> impl Iterator<Item = &String> + Clone {
-    ["cxxopts", "copts", "host_copts"].into_iter().flat_map(|fact| request.all(fact))
+    ["host_flags", "cxxopts", "copts", "host_copts"].into_iter().flat_map(|fact| request.all(fact))
 }
 
 /// The folders that the user's options add to the search path.
@@ -118,7 +118,7 @@ pub enum Side {
 }
 
 /// Makes a generated file that an option names, as `$(location)` does, the packed one.
-fn with_portable_outputs(option: &str) -> String {
+pub fn with_portable_outputs(option: &str) -> String {
     match option.find("bazel-out/") {
         Some(at) => format!("{}{}", &option[..at], super::scan::portable(&option[at..])),
         None => option.to_owned(),

@@ -91,7 +91,7 @@ pub fn code_object(sandbox: &Sandbox, pass: Vec<String>) -> Result<()> {
 pub fn device_link(sandbox: &Sandbox) -> Result<()> {
     let request = sandbox.request;
     let arch = request.one("real_arch")?;
-    let mut command = linker(sandbox, clang::driver(request, Some(arch))?)?;
+    let mut command = linker(sandbox, clang::driver(sandbox, Some(arch))?)?;
     command.extend(words!["-o", tmp("linked_hsaco"), "--whole-archive"]);
     for archive in rdc::link_archives(sandbox)? {
         let device_archive = format!("{archive}.device.a");
@@ -149,7 +149,6 @@ pub fn link_stub(sandbox: &Sandbox) -> Result<()> {
 
 /// Compiles a source to a bitcode library that, like ROCm's own, suits every arch.
 pub fn bitcode(sandbox: &Sandbox) -> Result<()> {
-    let request = sandbox.request;
     let pack = super::pack::Pack::unpack(sandbox, "sources")?;
     let options = words![
         // The compile that links this library brings ROCm's, for its own arch.
@@ -161,7 +160,7 @@ pub fn bitcode(sandbox: &Sandbox) -> Result<()> {
         "-o",
         tmp("library"),
     ];
-    let driver = clang::driver(request, Some("gfx9-generic"))?;
+    let driver = clang::driver(sandbox, Some("gfx9-generic"))?;
     let mut job = clang::planned_job(
         sandbox,
         [driver, pack.preprocessor_options(), options].concat(),

@@ -5,7 +5,7 @@
 use std::fs;
 
 use super::{
-    error::{At, Result},
+    error::{At, Result, fail},
     flags::{self, Side},
     pack::Pack,
     request::Request,
@@ -13,10 +13,18 @@ use super::{
     words,
 };
 
-pub const TRIPLE: &str = "x86_64-conda-linux-gnu";
 pub const GCC_ROOT: &str = "_gpu_sdk/gcc";
 pub const GXX: &str = "_gpu_sdk/gcc/bin/g++";
 pub const MODES: [&str; 3] = ["fastbuild", "dbg", "opt"];
+
+/// The target of the GCC unpacked at `root`, which names its one folder of libraries after it.
+pub fn triple(root: &str) -> Result<String> {
+    let folder = format!("{root}/lib/gcc");
+    match fs::read_dir(&folder).at(&folder)?.next() {
+        Some(entry) => Ok(entry.at(&folder)?.file_name().display().to_string()),
+        None => fail!("{folder} is empty; run `gpubuild cache clean`"),
+    }
+}
 
 /// Keeps the GCC unpacked at `root` to its own files, named by relative paths.
 pub fn driver_flags(root: &str) -> Vec<String> {
@@ -148,6 +156,7 @@ pub fn link(sandbox: &Sandbox) -> Result<()> {
         let file = || link_numbered(sandbox, &format!("libraries/{index}"), [value].into_iter());
         line.extend(match kind {
             "option" => words![value],
+            "named" => sandbox.link(value, value).map(|()| Vec::new())?,
             "whole" => {
                 [words!["-Wl,--whole-archive"], file()?, words!["-Wl,--no-whole-archive"]].concat()
             }

@@ -13,6 +13,7 @@ mod hip;
 pub mod host;
 pub mod includes;
 mod nvcc;
+mod own_toolchain;
 mod pack;
 mod pch;
 mod preamble;

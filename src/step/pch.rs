@@ -14,7 +14,7 @@ use super::{
     preamble::{self, Event},
     ptxas,
     request::Request,
-    sandbox::{SDK, Sandbox, tmp},
+    sandbox::{Sandbox, TMP, tmp},
     scan, words,
 };
 
@@ -75,7 +75,7 @@ fn include_pch(name: &str) -> Vec<String> {
 /// Precompiles what clang includes before every source, and common headers on top of that.
 pub fn prelude(sandbox: &Sandbox) -> Result<()> {
     let request = sandbox.request;
-    let driver = clang::driver(request, request.optional("virtual_arch"))?;
+    let driver = clang::driver(sandbox, request.optional("virtual_arch"))?;
     // The next tool's options follow from all of the driver's, so they are shared too.
     if request.output("assembler").is_some() {
         sandbox.write_words("assembler", &ptxas::assembler(sandbox, driver.clone())?)?;
@@ -127,12 +127,13 @@ fn role(request: &Request, name: &str) -> String {
     }
 }
 
-/// A forced include reads the user's files. Full debug information would lose the
+/// A forced include reads the user's files, and the machine's own headers may change unseen. Full debug information would lose the
 /// using-declarations of precompiled headers, and so differ from a plain compile's.
 fn forbids_precompiling(option: &str) -> bool {
     let is_full_debug =
         option.starts_with("-g") && !option.starts_with("-gline-") && option != "-g0";
-    is_full_debug || option.starts_with("-include") || option.starts_with("-imacros")
+    let reads_more = ["-include", "-imacros", "-stdlib++-isystem/", "-idirafter/"];
+    is_full_debug || reads_more.iter().any(|start| option.starts_with(start))
 }
 
 /// Adds every identifier and included name in the files that a depfile lists.
@@ -140,7 +141,9 @@ fn collect_words(sandbox: &Sandbox, depfile: &str, words: &mut HashSet<String>) 
     let listing = sandbox.read_text(depfile)?;
     let files = listing.split_ascii_whitespace();
     // Those of the layer below have absolute paths, and have been read.
-    let is_text = |file: &&str| file.starts_with(SDK) && file.contains("/include/");
+    let is_text = |file: &&str| {
+        !file.starts_with(['/', '\\']) && !file.starts_with(TMP) && !file.ends_with(':')
+    };
     let texts: Vec<String> =
         files.filter(is_text).map(|file| sandbox.read_text(file)).collect::<Result<_>>()?;
     let mut found = HashSet::new();

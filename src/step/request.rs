@@ -69,6 +69,11 @@ impl Request {
         self.all(key).iter().filter_map(|pair| pair.split_once(','))
     }
 
+    /// The engine's folder of the SDK `name`.
+    pub fn sdk(&self, name: &str) -> Option<&str> {
+        self.pairs("sdk").find_map(|(other, root)| (other == name).then_some(root))
+    }
+
     pub fn inputs<'a>(&'a self, role: &'a str) -> impl Iterator<Item = Input<'a>> {
         let of_role = self.pairs("in").filter(move |(name, _)| *name == role);
         of_role.filter_map(|(_, rest)| {

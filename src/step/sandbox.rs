@@ -16,6 +16,7 @@ use std::{
 use super::{
     diagnostics,
     error::{At, Error, Result, fail},
+    own_toolchain,
     request::Request,
 };
 
@@ -56,6 +57,7 @@ impl<'a> Sandbox<'a> {
         for (name, path) in request.pairs("sdk") {
             sandbox.link(path, &format!("{SDK}/{name}"))?;
         }
+        own_toolchain::link_files(&sandbox)?;
         for log in request.inputs("log") {
             let text = fs::read_to_string(log.path).at(log.path)?;
             sandbox.warnings.borrow_mut().push(text);
@@ -116,7 +118,11 @@ impl<'a> Sandbox<'a> {
     /// files because GCC's `#pragma once` takes two with equal date and content for one.
     pub fn write_dated(&self, name: &str, content: &[u8]) -> Result<()> {
         let date = Duration::from_secs(1 + super::stable_hash(name) % 1_000_000_000);
-        let mut file = File::create(self.place(name)?).at(name)?;
+        let mut file = match File::create_new(self.place(name)?) {
+            // Written before, or linked as a file of the C++ toolchain, which must stay untouched.
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(()),
+            file => file.at(name)?,
+        };
         file.write_all(content).at(name)?;
         file.set_modified(SystemTime::UNIX_EPOCH + date).at(name)
     }
@@ -151,6 +157,7 @@ impl<'a> Sandbox<'a> {
             .envs([("PWD", CWD), ("TMPDIR", TMP), ("LC_ALL", "C"), ("TZ", "UTC0")])
             .env("SOURCE_DATE_EPOCH", "0")
             .env("GLIBC_TUNABLES", MALLOC_TUNING)
+            .envs(own_toolchain::environment(self.request))
             .stdin(Stdio::null())
             .output()
             .at(program)?;

@@ -36,7 +36,7 @@ const HEADERS: &str =
     "hdrs textual_hdrs include_prefix strip_include_prefix implementation_deps alwayslink";
 const COMPILE: &str = "srcs deps data includes copts defines local_defines";
 const DEVICE: &str = "hdrs archs pch max_threads_per_block";
-const GPU_LIBRARY: &str = "rdc linkopts host_copts host_defines host_local_defines host_linkopts";
+const GPU_LIBRARY: &str = "rdc additional_linker_inputs linkopts host_copts host_defines host_local_defines host_linkopts";
 const CC: &str = "cxxopts conlyopts linkopts linkstatic";
 
 /// Each rule's name and kind.

@@ -1,9 +1,10 @@
 //! Each target gets exactly the archs that it lists.
 
-use crate::support::{Project, device_code, holds};
+use crate::support::{Project, assert_has, device_code, holds};
 
 both_engines!(
     cuda_lists_give_exactly_their_images,
+    sources_see_the_whole_arch_list,
     the_flag_serves_targets_without_archs,
     hip_lists_give_exactly_their_code_objects
 );
@@ -85,5 +86,28 @@ fn hip_lists_give_exactly_their_code_objects(project: &Project) {
             &project.read(&format!("ids/{target}/k.cu.gfx1100.hsaco")),
             &format!(".wavefront_size{}", size as char)
         ));
+    }
+}
+
+fn sources_see_the_whole_arch_list(project: &Project) {
+    let own = "#define JOIN(a, b) a##b\nconstexpr int kArchs[] = {JOIN(__CUDA_ARCH_LIST, __)};\n__device__ int count = 7000 + sizeof(kArchs);";
+    let through_sdk = "#include <cub/util_namespace.cuh>\nCUB_NAMESPACE_BEGIN __device__ int inner; CUB_NAMESPACE_END";
+    for (archs, size, name) in
+        [("'sm_90', 'sm_80'", 8, "SM_800_900"), ("'sm_80'", 4, "SM_8005inner")]
+    {
+        let rules = format!(
+            "[cuda_device_code(name = c, srcs = ['own.cu', 'sdk.cu'], archs = [{archs}], compiler = c) for c in ['nvcc', 'clang']]"
+        );
+        project
+            .package("listed", &rules, &[("own.cu", own), ("sdk.cu", through_sdk)])
+            .build(&["//listed:all"])
+            .ok();
+        for compiler in ["nvcc", "clang"] {
+            let ptx = |source| {
+                project.read_text(&format!("listed/{compiler}/{source}.cu.compute_80.ptx"))
+            };
+            assert_has(&ptx("own"), &[&format!("count = {};", 7000 + size)]);
+            assert_has(&ptx("sdk"), &[name]);
+        }
     }
 }

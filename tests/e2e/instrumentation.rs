@@ -8,6 +8,7 @@ use crate::support::{Engine, Project, assert_has, device_code, holds, run};
 
 both_engines!(
     host_instrumentation_leaves_device_code_alone,
+    link_time_optimisation_keeps_device_code,
     clang_writes_its_own_profiles,
     hooks_are_linked_into_kernels
 );
@@ -66,6 +67,12 @@ fn host_instrumentation_leaves_device_code_alone(project: &Project) {
         run(program(compiler).arg("past the end"))
             .fails_with(&["AddressSanitizer: heap-buffer-overflow"]);
     }
+}
+
+fn link_time_optimisation_keeps_device_code(project: &Project) {
+    let rules = r#"cuda_binary(name = "k", srcs = ["k.cu"], archs = ["sm_80"], copts = ["-Xcompiler=-flto"], host_linkopts = ["-flto"])"#;
+    project.package("host_lto", rules, &[("k.cu", SOURCE)]).build(&["//host_lto:k"]).ok();
+    assert_eq!(device_code::cuda_images(&project.bin("host_lto/k"), "12.9"), ["sm_80.cubin"]);
 }
 
 fn clang_writes_its_own_profiles(project: &Project) {

@@ -4,6 +4,7 @@
 mod support;
 
 mod archs;
+mod arm;
 mod build_files;
 mod downloads;
 mod editors;
@@ -19,6 +20,7 @@ mod lint;
 mod lock;
 mod options;
 mod oracle;
+mod own_toolchain;
 mod rdc;
 mod reference;
 mod release;

@@ -3,6 +3,7 @@
 use crate::support::{Project, assert_has, device_code, holds, run};
 
 both_engines!(
+    locations_name_files_in_macros_and_link_options,
     modes_and_debug_features_set_every_stage,
     maths_features_change_the_instructions,
     assembler_options_and_compression_apply,
@@ -191,4 +192,19 @@ fn a_projects_header_is_included_first(project: &Project) {
     assert!(
         ["nvcc_k", "clang_k"].iter().all(|target| ptx(project, "pch", target).contains(" 78;"))
     );
+}
+
+fn locations_name_files_in_macros_and_link_options(project: &Project) {
+    let rules = r#"cuda_binary(name = "k", srcs = ["k.cu"], archs = ["sm_80"], data = ["a.txt", "b.txt", ":both"], defines = ['ONE="$(rootpath a.txt)"'], local_defines = ['ALL="$(locations :both)"'], host_linkopts = ["$(location value.ld)"], additional_linker_inputs = ["value.ld"])
+        filegroup(name = "both", srcs = ["b.txt", "a.txt"])"#;
+    let source = "#include <cstdio>\nextern \"C\" char first[], second[];\nint main() { std::printf(ONE \",\" ALL \",%d\", int(second - first)); }";
+    project.package("located", rules, &[("k.cu", source), ("a.txt", ""), ("b.txt", "")]);
+    for distance in [3, 4] {
+        project.write("located/value.ld", format!("first = main; second = main + {distance};"));
+        project.build(&["//located:k"]).ok();
+        assert_eq!(
+            project.execute("located/k"),
+            format!("located/a.txt,located/a.txt located/b.txt,{distance}")
+        );
+    }
 }

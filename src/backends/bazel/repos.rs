@@ -15,6 +15,7 @@ use crate::{
     pipeline::{Compiler, Table},
     sdk::{
         catalog::{INCLUDE_FOLDERS, SdkTarget, Vendor},
+        cpu::Cpu,
         lock::Pins,
         recipe::{ComponentId, Supplier},
         request::{Request, Sdk},
@@ -45,44 +46,43 @@ fn repo(id: &ComponentId) -> String {
 
 /// The condition under which `sdk` is the selected one of its vendor.
 fn selected(sdk: &Sdk) -> String {
-    format!("@gpu_toolchains//versions:{}", sdk.toolkit())
+    format!("@gpu_toolchains//versions:{}", sdk.name())
 }
 
-/// A condition for each SDK: GPU support is on, and its version is asked for or, for the first, none is.
+/// A condition for each SDK: GPU support is on, the target platform is its own, and its version
+/// is asked for or, for the first, none is.
 fn version_settings(request: &Request) -> Result<Vec<Call>> {
     let mut rules = Vec::new();
     for vendor in Vendor::ALL {
-        let setting = |name: &str, version: &str| {
-            let flag = BTreeMap::from([
-                (format!("@rules_gpu//:{}_version", vendor.name()), version.to_owned()),
-                ("@rules_gpu//:enable".to_owned(), "True".to_owned()),
-            ]);
-            Call::rule("config_setting", name).with("flag_values", Value::Dict(flag))
-        };
-        let unset = format!("{}-unset", vendor.name());
-        rules.push(setting(&unset, ""));
-        for (index, sdk) in request.sdks(vendor)?.iter().enumerate() {
-            let named = format!("{}-named", sdk.toolkit());
+        let sdks = request.sdks(vendor)?;
+        for sdk in &sdks {
+            let setting = |name: &str, version: &str| {
+                let flag = BTreeMap::from([
+                    (format!("@rules_gpu//:{}_version", vendor.name()), version.to_owned()),
+                    ("@rules_gpu//:enable".to_owned(), "True".to_owned()),
+                ]);
+                Call::rule("config_setting", name)
+                    .with("flag_values", Value::Dict(flag))
+                    .with("constraint_values", sdk.target.constraints())
+            };
+            let [named, unset] = ["named", "unset"].map(|state| format!("{}-{state}", sdk.name()));
             let mut branches = BTreeMap::from([("//conditions:default".to_owned(), named.clone())]);
-            branches.extend((index == 0).then(|| (unset.clone(), unset.clone())));
-            rules.push(setting(&named, &sdk.version));
-            rules.push(
-                Call::rule("alias", &sdk.toolkit().to_string())
-                    .with("actual", Value::Select(branches)),
-            );
+            branches
+                .extend((sdk.version == sdks[0].version).then(|| (unset.clone(), unset.clone())));
+            rules.extend([setting(&named, &sdk.version), setting(&unset, "")]);
+            rules.push(Call::rule("alias", &sdk.name()).with("actual", Value::Select(branches)));
         }
     }
     Ok(rules)
 }
 
-fn toolchain(name: &str, kind: &str, implementation: &str, settings: Vec<String>) -> Call {
-    let linux = vec!["@platforms//os:linux".to_owned(), "@platforms//cpu:x86_64".to_owned()];
+fn toolchain(name: &str, kind: &str, implementation: &str, sdk: &Sdk) -> Call {
     Call::rule("toolchain", name)
         .with("toolchain_type", kind)
         .with("toolchain", implementation)
-        .with("exec_compatible_with", linux.clone())
-        .with("target_compatible_with", linux)
-        .with("target_settings", settings)
+        .with("exec_compatible_with", Cpu::MACHINE.constraints())
+        .with("target_compatible_with", sdk.target.constraints())
+        .with("target_settings", vec![selected(sdk)])
 }
 
 fn gpu_toolchain(name: &str, table: &Table) -> Result<Call> {
@@ -102,24 +102,19 @@ fn toolchains_hub(request: &Request, pins: &Pins) -> Result<BTreeMap<&'static st
     let (mut toolchains, mut tables) = (Vec::new(), Vec::new());
     for sdk in request.all_sdks()? {
         for &compiler in Compiler::of(sdk.vendor) {
-            let name = format!("{}-{}", sdk.toolkit(), compiler.name());
+            let name = format!("{}-{}", sdk.name(), compiler.name());
             let kind = format!("@rules_gpu//rules:{}_toolchain_type", compiler.name());
-            toolchains.push(toolchain(
-                &name,
-                &kind,
-                &format!("//tables:{name}"),
-                vec![selected(&sdk)],
-            ));
+            toolchains.push(toolchain(&name, &kind, &format!("//tables:{name}"), &sdk));
             tables.push(gpu_toolchain(&name, &Table::new(compiler, &sdk, pins)?)?);
         }
         // Bazel tries toolchains in the order of their names, so CUDA's host compiler wins.
         let (name, implementation) =
-            (format!("{}-host", sdk.toolkit()), format!("{}//:toolchain", repo(&sdk.gcc())));
+            (format!("{}-host", sdk.name()), format!("{}//:toolchain", repo(&sdk.gcc())));
         toolchains.push(toolchain(
             &name,
             "@bazel_tools//tools/cpp:toolchain_type",
             &implementation,
-            vec![selected(&sdk)],
+            &sdk,
         ));
     }
     Ok(BTreeMap::from([
@@ -184,11 +179,12 @@ fn sdk_target(vendor: Vendor, name: &str, target: &SdkTarget) -> Call {
     rule
 }
 
-fn host_toolchain() -> Result<Call> {
+fn host_toolchain(id: &ComponentId) -> Result<Call> {
     let mode_flags: BTreeMap<_, _> =
         host::MODES.iter().map(|mode| (mode, host::mode_flags(mode))).collect();
     Ok(Call::rule("host_toolchain", "toolchain")
         .with("files", ":files")
+        .with("cpu", id.target().bazel())
         .with("compile_flags", host::compile_flags("{root}"))
         .with("mode_flags", serde_json::to_string(&mode_flags)?)
         .with("link_flags", host::link_flags("{root}"))
@@ -202,7 +198,7 @@ fn component_build(id: &ComponentId, sdks: &[Sdk]) -> Result<String> {
         .with("exclude_directories", Value::Number(0));
     let mut rules = vec![Call::rule("filegroup", "files").with("srcs", top)];
     match id.recipe.as_str() {
-        "gcc" => rules.push(host_toolchain()?),
+        "gcc" | "gcc_aarch64" => rules.push(host_toolchain(id)?),
         "clang_profile" => rules
             .push(Call::rule("sdk_library", "libraries").with("static", Call::glob(["lib/*.a"]))),
         _ => {}
@@ -210,7 +206,7 @@ fn component_build(id: &ComponentId, sdks: &[Sdk]) -> Result<String> {
     if let Some(sdk) =
         sdks.iter().find(|sdk| sdk.targets.values().any(|target| sdk.component_of(target) == *id))
     {
-        let own = sdk.targets.iter().filter(|(_, target)| target.component == id.recipe);
+        let own = sdk.targets.iter().filter(|(_, target)| sdk.component_of(target) == *id);
         rules.extend(own.map(|(name, target)| sdk_target(sdk.vendor, name, target)));
     }
     render(&rules)

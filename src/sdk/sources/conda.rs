@@ -10,7 +10,8 @@ use rattler_solve::{SolveError, SolverImpl, SolverTask, resolvo::Solver};
 
 use crate::sdk::{
     Addresses, Downloader,
-    lock::{Archive, PLATFORM, Source},
+    cpu::Cpu,
+    lock::{Archive, Source},
     recipe::Recipe,
     unpack::members,
 };
@@ -21,9 +22,9 @@ const SYSTEM: [(&str, &str); 3] = [("__glibc", "2.28"), ("__linux", "4.18"), ("_
 pub struct Index(Vec<RepoDataRecord>);
 
 impl Index {
-    pub fn download(addresses: &Addresses, downloader: &Downloader) -> Result<Self> {
+    pub fn download(cpu: Cpu, addresses: &Addresses, downloader: &Downloader) -> Result<Self> {
         let mut records = Vec::new();
-        for platform in [PLATFORM, "noarch"] {
+        for platform in [cpu.platform(), "noarch"] {
             let path = format!("{platform}/repodata.json.zst");
             let bytes = downloader.bytes(&path, &addresses.at_source(Source::CondaForge, &path))?;
             let json = BufReader::new(members::decompressed(&path, bytes.as_slice())?);

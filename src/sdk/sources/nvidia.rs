@@ -9,8 +9,6 @@ use crate::sdk::{
     lock::{Archive, Source},
 };
 
-const PLATFORM: &str = "linux-x86_64";
-
 pub struct Manifest {
     /// The folder that its paths are relative to.
     folder: String,
@@ -34,13 +32,13 @@ impl Manifest {
         })
     }
 
-    /// Pins those of `names` that the manifest has for CUDA `version`.
-    pub fn pin(&self, names: &[String], version: &str) -> Result<Vec<Archive>> {
+    /// Pins those of `names` that the manifest has for CUDA `version` and its name of a `cpu`.
+    pub fn pin(&self, names: &[String], version: &str, cpu: &str) -> Result<Vec<Archive>> {
         let major = version.split('.').next().unwrap_or_default();
         let mut archives = Vec::new();
         for name in names {
             let package = &self.packages[name];
-            let platform = &package[PLATFORM];
+            let platform = &package[format!("linux-{cpu}")];
             // A library that serves several CUDA releases has one more level.
             let variants =
                 [platform, &platform[format!("cuda{version}")], &platform[format!("cuda{major}")]];

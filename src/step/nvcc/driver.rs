@@ -4,7 +4,7 @@ use crate::step::{
     dryrun::{self, Job},
     error::{Result, fail},
     flags::{self, Side},
-    host,
+    host, own_toolchain,
     pack::Pack,
     request::Request,
     sandbox::{SDK, Sandbox, TMP, tmp},
@@ -20,16 +20,24 @@ const HIDDEN: &str = "-DGPU_HIDDEN_WORD_";
 pub struct Driver<'a> {
     sandbox: &'a Sandbox<'a>,
     args: Vec<String>,
+    host_compiler: String,
     /// Words that nvcc would split at commas and spaces or print without their quoting.
     hidden: Vec<String>,
 }
 
 impl<'a> Driver<'a> {
     pub fn new(sandbox: &'a Sandbox<'a>) -> Self {
-        let mut args = words![format!("{SDK}/cuda/bin/nvcc"), "-ccbin", host::GXX];
+        let own_compiler = own_toolchain::compiler(sandbox.request);
+        let host_flags = if own_compiler.is_some() {
+            words!["-fPIC"]
+        } else {
+            host::compile_flags(host::GCC_ROOT)
+        };
+        let host_compiler = own_compiler.unwrap_or(host::GXX.to_owned());
+        let mut args = words![format!("{SDK}/cuda/bin/nvcc"), "-ccbin", host_compiler];
         args.extend(words!["--dryrun", "--keep", "--keep-dir", TMP, "-Wno-deprecated-gpu-targets"]);
-        let mut driver = Self { sandbox, args, hidden: Vec::new() };
-        driver.forward("-Xcompiler", host::compile_flags(host::GCC_ROOT));
+        let mut driver = Self { sandbox, args, host_compiler, hidden: Vec::new() };
+        driver.forward("-Xcompiler", host_flags);
         if flags::has_device_debug(sandbox.request) {
             driver.add(["-G"]);
         } else if sandbox.request.has_feature("gpu_line_info") {
@@ -44,7 +52,9 @@ impl<'a> Driver<'a> {
         let mut driver = Self::new(sandbox);
         driver.add(["-c", UNIT, "--expt-extended-lambda", "--expt-relaxed-constexpr"]);
         driver.add(feature_options(request));
-        driver.forward("-Xcompiler", host::mode_flags(request.one("mode")?));
+        if own_toolchain::compiler(request).is_none() {
+            driver.forward("-Xcompiler", host::mode_flags(request.one("mode")?));
+        }
         if let Some(pack) = pack {
             driver.forward("-Xcompiler", pack.preprocessor_options());
             if let Some(header) = &pack.forced_header {
@@ -61,7 +71,7 @@ impl<'a> Driver<'a> {
     fn add_user_options(&mut self, side: Side) {
         let request = self.sandbox.request;
         let mut standard = None;
-        for fact in ["cxxopts", "host_copts", "copts"] {
+        for fact in ["host_flags", "cxxopts", "host_copts", "copts"] {
             let mut options = flags::options(request, fact, side).into_iter().peekable();
             while let Some(option) = options.next() {
                 let is_preprocessor =
@@ -133,7 +143,9 @@ impl<'a> Driver<'a> {
         let renames = stable_names(&jobs);
         for job in &mut jobs {
             job.0[0] = match job.tool() {
-                "g++" => host::GXX.to_owned(),
+                tool if self.host_compiler.rsplit('/').next() == Some(tool) => {
+                    self.host_compiler.clone()
+                }
                 "cicc" => format!("{SDK}/cuda/nvvm/bin/cicc"),
                 tool => format!("{SDK}/cuda/bin/{tool}"),
             };
@@ -225,7 +237,9 @@ impl Jobs {
     }
 
     pub fn host_compile(&self) -> Result<Job> {
-        let mut job = self.find("host compile", |job| job.tool() == "g++" && job.has("-c"))?;
+        let toolkit = format!("{SDK}/cuda/");
+        let mut job =
+            self.find("host compile", |job| !job.0[0].starts_with(&toolkit) && job.has("-c"))?;
         job.remove("-o");
         Ok(job)
     }

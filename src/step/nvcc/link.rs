@@ -4,7 +4,7 @@ use super::driver::{Driver, Jobs, cubin_name};
 use crate::step::{
     error::Result,
     flags, host, rdc,
-    sandbox::{Sandbox, tmp},
+    sandbox::{SDK, Sandbox, tmp},
 };
 
 /// The jobs that link the action's archives for `archs`.
@@ -12,6 +12,8 @@ fn link_jobs<'a>(sandbox: &Sandbox, archs: impl Iterator<Item = &'a str>) -> Res
     let request = sandbox.request;
     let mut driver = Driver::new(sandbox);
     driver.add(["-dlink", "-o", &tmp("unit.o")]);
+    // The device runtime that nvcc links must be for the target's processor.
+    driver.add(request.sdk("cudart").map(|_| format!("-L{SDK}/cudart/lib")));
     driver.add(rdc::link_archives(sandbox)?).add(request.all("linkopts").iter().cloned());
     driver.forward("-Xfatbin", flags::fatbinary_options(request));
     if request.has_feature("lto") {

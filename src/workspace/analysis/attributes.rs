@@ -1,8 +1,12 @@
 //! A rule's attributes in one configuration: `select` resolved, types checked.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::LazyLock,
+};
 
 use anyhow::{Result, bail, ensure};
+use regex::Regex;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
@@ -12,8 +16,6 @@ use crate::workspace::{
     rule::{Kind, Rule},
     select::Part,
 };
-
-const PLATFORM_CONSTRAINTS: [&str; 2] = ["@platforms//os:linux", "@platforms//cpu:x86_64"];
 
 pub struct Attributes<'a> {
     pub rule: &'a Rule,
@@ -102,6 +104,33 @@ impl<'a> Attributes<'a> {
         Ok(strings)
     }
 
+    /// A list of options, in which `$(location)`, `$(execpath)` and `$(rootpath)` give files' paths.
+    pub fn with_locations(&self, name: &str) -> Result<Vec<String>> {
+        static CALL: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"\$\((location|execpath|rootpath)(s?) ([^)]*)\)").expect("it is valid")
+        });
+        let expand = |option: String| {
+            let (mut text, mut done) = (String::new(), 0);
+            for call in CALL.captures_iter(&option) {
+                let files = &self.analyzer.analyze(&self.parse_label(call[3].trim())?)?.files;
+                ensure!(
+                    files.len() == 1 || &call[2] == "s",
+                    "in `{option}`, {} must be one file",
+                    &call[3]
+                );
+                let paths = files.iter().map(|file| {
+                    if &call[1] == "rootpath" { &*file.short_path } else { &file.path }
+                });
+                let paths: BTreeSet<&str> = paths.collect();
+                let range = call.get_match().range();
+                text.extend([&option[done..range.start], &Vec::from_iter(paths).join(" ")]);
+                done = range.end;
+            }
+            Ok(text + &option[done..])
+        };
+        self.strings(name)?.into_iter().map(expand).collect()
+    }
+
     pub fn string(&self, name: &str) -> Result<String> {
         self.typed(name, "a string")
     }
@@ -158,7 +187,7 @@ impl<'a> Attributes<'a> {
         for (key, value) in self.dict("values")? {
             let holds = match key.as_str() {
                 "compilation_mode" => config.mode == value,
-                "cpu" => value == "k8",
+                "cpu" => value == config.cpu.bazel(),
                 "define" => is_defined(&value),
                 "copt" => config.copt.contains(&value),
                 "cxxopt" => config.cxxopt.contains(&value),
@@ -209,8 +238,11 @@ impl Analyzer<'_> {
     fn condition(&self, label: &Label) -> Result<Option<Demands>> {
         if label.repo == "platforms" {
             let name = label.to_string();
-            return Ok(PLATFORM_CONSTRAINTS
-                .contains(&name.as_str())
+            return Ok(self
+                .config
+                .cpu
+                .constraints()
+                .contains(&name.replace(":arm64", ":aarch64"))
                 .then(|| Demands::from([name])));
         }
         self.with_setting(label, |setting| match setting.rule.kind {

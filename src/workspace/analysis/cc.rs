@@ -128,6 +128,7 @@ fn link_line(path: &str, link: &Nested<Link>, components: &mut BTreeSet<Componen
                 fact.args.push(format!("link_line=option,{option}"));
                 continue;
             }
+            Link::Named(file) => ("named", file),
             Link::Archive { file, is_whole: true } => ("whole", file),
             Link::Archive { file, .. } | Link::DeviceLink { file, .. } => ("file", file),
             Link::Sdk { pattern, is_loaded_from_there } => {

@@ -1,6 +1,10 @@
 //! The options of one build.
 
-use crate::{pipeline::Compiler, sdk::catalog::Vendor, step::host::MODES};
+use crate::{
+    pipeline::Compiler,
+    sdk::{catalog::Vendor, cpu::Cpu},
+    step::host::MODES,
+};
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Configuration")]
@@ -8,6 +12,9 @@ pub struct Config {
     /// How to compile
     #[arg(short = 'c', long = "compilation-mode", alias = "compilation_mode", default_value = MODES[0], value_parser = MODES)]
     pub mode: String,
+    /// The processor of the machines that will run the programs
+    #[arg(long, value_enum, default_value_t = Cpu::MACHINE)]
+    pub cpu: Cpu,
     /// Archs for CUDA targets with no `archs`, as in `sm_80;sm_90`
     #[arg(long, value_name = "ARCHS")]
     pub cuda_archs: Option<String>,

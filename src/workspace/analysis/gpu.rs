@@ -1,6 +1,6 @@
 //! The CUDA and HIP rules: from attributes to the facts that the action generator takes.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::{
     Analyzer,
@@ -30,22 +30,6 @@ impl Analyzer<'_> {
             (_, "clang") => Compiler::Clang,
             (_, other) => bail!("`compiler` is \"{other}\"; it must be \"nvcc\" or \"clang\""),
         })
-    }
-
-    /// Replaces each `$(location <label>)` and `$(execpath <label>)` with the file's path.
-    fn with_locations(&self, attributes: &Attributes, option: &str) -> Result<String> {
-        let option = option.replace("$(execpath ", "$(location ");
-        let mut parts = option.split("$(location ");
-        let mut text = parts.next().unwrap_or_default().to_owned();
-        for part in parts {
-            let (label, rest) =
-                part.split_once(')').with_context(|| format!("`{option}` lacks a `)`"))?;
-            match &self.analyze(&attributes.parse_label(label.trim())?)?.files[..] {
-                [file] => text.extend([&file.path, rest]),
-                _ => bail!("in `{option}`, {label} must be one file"),
-            }
-        }
-        Ok(text)
     }
 
     /// Fills in the archs, conditions and options.
@@ -82,11 +66,7 @@ impl Analyzer<'_> {
             ),
         ]);
         for name in ["copts", "host_copts"] {
-            let options = attributes
-                .strings(name)?
-                .into_iter()
-                .map(|option| self.with_locations(attributes, &option));
-            target.facts.insert(name, Fact::new(name, options.collect::<Result<Vec<_>>>()?));
+            target.facts.insert(name, Fact::new(name, attributes.with_locations(name)?));
         }
         let options = ["cxxopts", "copts", "host_copts"]
             .map(|name| target.facts[name].args.join(" "))
@@ -119,14 +99,14 @@ impl Analyzer<'_> {
         let compilation = self.compilation(
             attributes,
             &SOURCE_SUFFIXES,
-            &attributes.strings("host_defines")?,
+            &attributes.with_locations("host_defines")?,
             runtime,
         )?;
         let mut target = self.start_target(attributes, table, &compilation.sources);
         target.conditions.extend((product == Product::Objects).then_some("rdc"));
         self.configure(attributes, sdk, table, &mut target)?;
 
-        let own_defines = attributes.strings("defines")?;
+        let own_defines = attributes.with_locations("defines")?;
         let visible = Nested::new(
             own_defines.clone(),
             compilation.deps.iter().map(|dep| dep.gpu_defines.clone()),
@@ -134,8 +114,8 @@ impl Analyzer<'_> {
         let visible = visible.to_vec().into_iter().rev().cloned().collect();
         let defines = [
             visible,
-            attributes.strings("local_defines")?,
-            attributes.strings("host_local_defines")?,
+            attributes.with_locations("local_defines")?,
+            attributes.with_locations("host_local_defines")?,
         ];
         compilation.describe(&mut target, &defines.concat());
 
@@ -205,7 +185,10 @@ impl Analyzer<'_> {
                 .into_iter()
                 .map(|file| Link::Archive { file, is_whole }),
         );
-        parts.extend(attributes.strings("host_linkopts")?.into_iter().map(Link::Option));
+        parts.extend(attributes.with_locations("host_linkopts")?.into_iter().map(Link::Option));
+        parts.extend(
+            self.files(attributes, "additional_linker_inputs")?.into_iter().map(Link::Named),
+        );
         let is_profiled = target.conditions.contains("profiled");
         if let Some(runtime) = table.profile_runtime.as_ref().filter(|_| is_profiled) {
             parts.push(Link::Sdk {
@@ -238,7 +221,7 @@ fn plan_device_link(target: &mut Target, marker: &str, inherited: &Nested<Link>)
         match part {
             Link::Archive { file, .. } => archives.push(file),
             Link::DeviceLink { marker, .. } => markers.push(marker),
-            Link::Sdk { .. } | Link::Option(_) => {}
+            Link::Sdk { .. } | Link::Option(_) | Link::Named(_) => {}
         }
     }
     if !archives.is_empty() || !target.sources.is_empty() {

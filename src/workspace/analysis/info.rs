@@ -49,6 +49,8 @@ pub enum Link {
         is_loaded_from_there: bool,
     },
     Option(String),
+    /// A file that an option names.
+    Named(File),
 }
 
 #[derive(Debug, Clone, Default)]

@@ -87,7 +87,7 @@ impl<'a> Analyzer<'a> {
             workspace,
             config,
             pins: Pins::load(workspace.request.lock.as_deref())?,
-            output_root: format!("{OUT}/{}/bin", config.mode),
+            output_root: format!("{OUT}/{}{}/bin", config.mode, config.cpu.suffix()),
             graph: RefCell::default(),
             infos: RefCell::default(),
             tables: RefCell::default(),
@@ -244,7 +244,7 @@ impl<'a> Analyzer<'a> {
     }
 
     fn sdk(&self, vendor: Vendor) -> Result<Sdk> {
-        self.workspace.request.select(vendor, self.config.version(vendor))
+        self.workspace.request.select(vendor, self.config.version(vendor), self.config.cpu)
     }
 
     fn toolchain(&self, compiler: Compiler) -> Result<Rc<(Sdk, Table)>> {

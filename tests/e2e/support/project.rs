@@ -172,6 +172,7 @@ impl Project {
             {
                 format!("--@rules_gpu//:{}={value}", name[2..].replace('-', "_"))
             }
+            Some(("--cpu", cpu)) => format!("--platforms=@rules_gpu//:linux_{cpu}"),
             _ => (*arg).to_owned(),
         };
         let (mut command, args): (Command, Vec<String>) = match self.engine {

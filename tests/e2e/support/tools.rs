@@ -9,6 +9,7 @@ use std::{
 use gpubuild::sdk::{
     Addresses, Downloader,
     cache::Cache,
+    cpu::Cpu,
     lock::{Archive, Pins},
     recipe::{ComponentId, Layout, LayoutRule, Recipe},
     sources::{apt, conda},
@@ -60,6 +61,7 @@ pub fn unpack_debian(suite: &str, area: &str, packages: &[&str], from: &str, fol
 pub fn micromamba() -> Command {
     let folder = installed("micromamba", |folder| {
         let index = conda::Index::download(
+            Cpu::MACHINE,
             &Addresses::from_environment().unwrap(),
             &Downloader::new(false),
         )
