@@ -1,7 +1,8 @@
 """The attributes of the GPU rules."""
 
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
-load(":target.bzl", "HEADER_SUFFIXES", "SOURCE_SUFFIXES")
+
+_HEADERS = [".h", ".hh", ".hpp", ".hxx", ".h++", ".H", ".cuh", ".inc", ".inl", ".ipp", ".tcc", ".tpp"]
 
 COMPILE = {
     "copts": attr.string_list(doc = "Options for all passes, spelled for the target's compiler. Those that choose archs or phases are refused."),
@@ -11,11 +12,14 @@ COMPILE = {
     "hdrs": attr.label_list(allow_files = True, doc = "Headers for this target and its dependents."),
     "includes": attr.string_list(doc = "Folders of the package that this target and its dependents search, as system headers."),
     "local_defines": attr.string_list(doc = "Macros for this target only."),
-    "srcs": attr.label_list(allow_files = ["." + suffix for suffix in SOURCE_SUFFIXES + HEADER_SUFFIXES], doc = "`.cu`, `.hip`, `.cc`, `.cpp` and `.cxx` files, all compiled as GPU code, and private headers."),
+    "srcs": attr.label_list(allow_files = [".cu", ".hip", ".cc", ".cpp", ".cxx"] + _HEADERS, doc = "`.cu`, `.hip`, `.cc`, `.cpp` and `.cxx` files, all compiled as GPU code, and private headers."),
 }
 
-DEVICE = {
+_ARCHS = {
     "archs": attr.string_list(doc = "The archs to build for. Empty: the command line's, or else the default."),
+}
+
+DEVICE = _ARCHS | {
     "max_threads_per_block": attr.int(doc = "The launch bound of kernels that declare none."),
     "pch": attr.label(allow_single_file = True, doc = "A header to include before every source. It needs an include guard; clang precompiles it."),
 }
@@ -35,16 +39,22 @@ LIBRARY = {
     "additional_linker_inputs": attr.label_list(allow_files = True, doc = "Files that `host_linkopts` names, such as a version script."),
     "host_linkopts": attr.string_list(doc = "Options for the link of programs."),
     "linkopts": attr.string_list(doc = "Options for the device link."),
+}
+
+RDC = {
     "rdc": attr.bool(doc = "Compile relocatable device code, and link it with that of all dependencies."),
 }
 
 def _cuda_pipeline(compiler):
     return Label("//rules/private:" + (compiler or "default_cuda_compiler"))
 
-CUDA = {
+_PTXAS = {
+    "ptxasopts": attr.string_list(doc = "Options for ptxas."),
+}
+
+CUDA = _PTXAS | {
     "compiler": attr.string(values = ["", "clang", "nvcc"], doc = "`nvcc` or `clang`. Empty: the command line's, or else `nvcc`."),
     "fatbinopts": attr.string_list(doc = "Options for fatbinary."),
-    "ptxasopts": attr.string_list(doc = "Options for ptxas."),
     "_archs": attr.label(default = "//:cuda_archs"),
     "_copts": attr.label(default = "//:cuda_copts"),
     "_host_copts": attr.label(default = "//:cuda_host_copts"),
@@ -60,6 +70,14 @@ HIP_TOOLCHAIN = {
 
 HIP = HIP_TOOLCHAIN | {
     "instrument_lib": attr.label(allow_single_file = [".bc"], doc = "Bitcode to link into every device compile; see `examples/instrument`."),
+}
+
+OPENMP = _ARCHS | _PTXAS | {
+    "device_runtime": attr.label(allow_files = [".bc"], doc = "Bitcode in place of the runtime's device library. A file named `*-<arch>.bc` is for that arch, any other for all."),
+    "srcs": attr.label_list(allow_files = [".c", ".cc", ".cpp", ".cxx"] + _HEADERS, doc = "`.c`, `.cc`, `.cpp` and `.cxx` files, and private headers."),
+    "_archs": attr.label(default = "//:openmp_archs"),
+    "_pipeline": attr.label(default = "//rules/private:openmp"),
+    "_runtime": attr.label(default = "//:openmp_runtime"),
 }
 
 def device_code_format(formats):

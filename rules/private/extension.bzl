@@ -3,6 +3,7 @@
 load(":tool.bzl", "call")
 
 _TOOL = Label("@gpubuild//:gpubuild")
+_VENDORS = ["cuda", "openmp", "rocm"]
 
 # docs/sdks.md describes them, and `gpubuild` checks them.
 _SDK_ATTRIBUTES = {name: attr.string() for name in ["clang", "label", "path", "source", "strip_prefix", "suite", "url"]} | {
@@ -39,11 +40,11 @@ def _hub(ctx):
 _hub_repository = repository_rule(implementation = _hub, attrs = {"files": attr.string_dict()})
 
 def _gpu(ctx):
-    request = {"cuda": [], "rocm": []}
+    request = {vendor: [] for vendor in _VENDORS}
 
     # The root module comes first, so its first version is the default and its lock file counts.
     for module in ctx.modules:
-        for vendor in ["cuda", "rocm"]:
+        for vendor in _VENDORS:
             for tag in getattr(module.tags, vendor):
                 request[vendor].append({name: getattr(tag, name) for name in _SDK_ATTRIBUTES})
         for tag in module.tags.lock if module.is_root else []:
@@ -63,9 +64,7 @@ _SDK = tag_class(attrs = _SDK_ATTRIBUTES)
 gpu = module_extension(
     implementation = _gpu,
     arch_dependent = True,
-    tag_classes = {
-        "cuda": _SDK,
+    tag_classes = {vendor: _SDK for vendor in _VENDORS} | {
         "lock": tag_class(attrs = {"file": attr.label(mandatory = True, doc = "The file that `gpubuild lock` writes.")}),
-        "rocm": _SDK,
     },
 )

@@ -88,7 +88,7 @@ def gpu_rule(ctx, product):
         return _refuse_archs(ctx, pipeline.toolchain, archs)
 
     tools = cc_tools(ctx)
-    headers = exported_headers(ctx, tools)
+    headers = exported_headers(ctx, table, tools)
     folder = ctx.label.name if product == "device_code" else "_objs/" + ctx.label.name
     target = describe(ctx, table, codes, tools, headers, ["rdc"] if product == "objects" else [], folder)
     if product in ["library", "objects"]:

@@ -3,8 +3,6 @@
 load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
 load(":target.bzl", "label_text", "value", "with_locations")
 
-_DEVICE_LINK_SUFFIX = ".dlink.a"
-
 def _marker(table, label):
     return table["link_marker"].replace("{label}", label_text(label).replace("@", ""))
 
@@ -23,9 +21,9 @@ def plan_device_link(ctx, toolchain, target, inherited):
     for linker_input in inherited.linker_inputs.to_list():
         for library in linker_input.libraries if linker_input.owner.workspace_root not in sdks else []:
             archive = library.pic_static_library or library.static_library
-            if archive and archive.basename.endswith(_DEVICE_LINK_SUFFIX):
+            if archive and archive.basename.endswith(".%s.dlink.a" % toolchain.table["language"]):
                 markers.append(_marker(toolchain.table, linker_input.owner))
-            elif archive:
+            elif archive and not archive.basename.endswith(".dlink.a"):
                 archives.append(archive)
     if archives or target.sources:
         target.conditions.append("device_link")

@@ -2,7 +2,7 @@
 
 load("@rules_cc//cc:cc_binary.bzl", "cc_binary")
 load("@rules_cc//cc:cc_test.bzl", "cc_test")
-load(":rules.bzl", "cuda_library", "hip_library")
+load(":rules.bzl", "cuda_library", "hip_library", "openmp_library")
 
 # Attributes that the program alone gets, and those that it shares with its library.
 _PROGRAM_ONLY = ["args", "env", "env_inherit", "flaky", "linkshared", "linkstatic", "local", "shard_count", "size", "stamp", "timeout", "visibility"]
@@ -29,6 +29,12 @@ def hip_binary(name, **attributes):
 
 def hip_test(name, testonly = True, **attributes):
     _program(hip_library, cc_test, name, dict(attributes, testonly = testonly))
+
+def openmp_binary(name, **attributes):
+    _program(openmp_library, cc_binary, name, attributes)
+
+def openmp_test(name, testonly = True, **attributes):
+    _program(openmp_library, cc_test, name, dict(attributes, testonly = testonly))
 
 def requires_gpu():
     """A value for `target_compatible_with` that skips a target when GPU support is switched off."""

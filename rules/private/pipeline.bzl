@@ -50,12 +50,13 @@ def _pipeline_rule(compiler, vendor):
 nvcc_pipeline = _pipeline_rule("nvcc", "cuda")
 clang_pipeline = _pipeline_rule("clang", "cuda")
 hip_pipeline = _pipeline_rule("hip", "rocm")
+openmp_pipeline = _pipeline_rule("openmp", "openmp")
 
 def _missing_sdk(ctx):
     _fail_for_missing_sdk(ctx.attr.vendor, ctx.attr.version[FlagInfo].value)
 
 missing_sdk = rule(
     implementation = _missing_sdk,
-    doc = "What the targets of `@cuda` and `@rocm` stand for when no pinned version is selected.",
+    doc = "What the targets of `@cuda`, `@openmp` and `@rocm` stand for when no pinned version is selected.",
     attrs = {"vendor": attr.string(), "version": attr.label()},
 )

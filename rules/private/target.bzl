@@ -14,9 +14,6 @@ GpuInfo = provider(
     },
 )
 
-SOURCE_SUFFIXES = ["cu", "hip", "cc", "cpp", "cxx"]
-HEADER_SUFFIXES = ["h", "hh", "hpp", "hxx", "h++", "H", "cuh", "inc", "inl", "ipp", "tcc", "tpp"]
-
 def value(ctx, name, default = []):
     """An attribute that only some of the rules have."""
     return getattr(ctx.attr, name, default)
@@ -27,14 +24,14 @@ def public_deps(ctx):
 def all_deps(ctx):
     return value(ctx, "implementation_deps") + public_deps(ctx)
 
-def exported_headers(ctx, tools):
+def exported_headers(ctx, table, tools):
     """The compilation context that the target passes on."""
     package = "/".join([part for part in [ctx.label.workspace_root, ctx.label.package] if part])
     return cc_common.compile(
         name = ctx.label.name,
         actions = ctx.actions,
         public_hdrs = ctx.files.hdrs,
-        private_hdrs = [file for file in ctx.files.srcs if file.extension not in SOURCE_SUFFIXES] + getattr(ctx.files, "textual_hdrs", []),
+        private_hdrs = [file for file in ctx.files.srcs if file.extension not in table["source_suffixes"]] + getattr(ctx.files, "textual_hdrs", []),
         system_includes = ["%s/%s/%s" % (root, package or ".", folder) for folder in ctx.attr.includes for root in [".", ctx.bin_dir.path]],
         defines = with_locations(ctx, "host_defines"),
         include_prefix = value(ctx, "include_prefix", ""),
@@ -95,7 +92,7 @@ def describe(ctx, table, codes, tools, headers, conditions, folder):
         system_includes = depset(transitive = [seen.system_includes, seen.external_includes]),
     )
     files["headers"] = seen.headers
-    for name in ["pch", "instrument_lib"]:
+    for name in table["file_facts"]:
         if value(ctx, name):
             files[name] = depset(getattr(ctx.files, name))
             conditions[name] = True
@@ -109,7 +106,7 @@ def describe(ctx, table, codes, tools, headers, conditions, folder):
         sources = {
             file: file.short_path.removeprefix(ctx.label.package + "/").replace("../", "external/")
             for file in ctx.files.srcs
-            if file.extension in SOURCE_SUFFIXES
+            if file.extension in table["source_suffixes"]
         },
         folder = folder,
         library = folders + slash + "lib" + base_name,

@@ -28,6 +28,7 @@ fn portable_options(options: &[String]) -> Vec<String> {
 /// A clang command for the host side of the source that `scan` is for. `locate` makes a path of the
 /// engine's one that works in `workspace`.
 pub fn entry(scan: &Request, workspace: &Path, locate: impl Fn(&str) -> String) -> Result<Entry> {
+    let language = scan.one("language")?;
     let file = locate(scan.one("src")?);
     let mut arguments = vec!["clang".to_owned()];
     for (name, root) in scan.pairs("sdk") {
@@ -38,7 +39,7 @@ pub fn entry(scan: &Request, workspace: &Path, locate: impl Fn(&str) -> String) 
                 format!("--sysroot={root}/sysroot"),
                 format!("--gcc-toolchain={root}"),
             ],
-            "cuda" => vec![
+            "cuda" if language == "cuda" => vec![
                 "-xcuda".into(),
                 format!("--cuda-path={root}"),
                 format!("-idirafter{root}/include/cccl"),
@@ -48,12 +49,13 @@ pub fn entry(scan: &Request, workspace: &Path, locate: impl Fn(&str) -> String) 
             "rocm" => {
                 vec!["-xhip".into(), format!("--rocm-path={root}"), "--offload-arch=gfx90a".into()]
             }
+            "openmp" => vec!["-fopenmp".into(), format!("-isystem{root}/include")],
             _ => Vec::new(),
         });
     }
     let is_c = Path::new(&file).extension().is_some_and(|suffix| suffix == "c");
     arguments.extend((!is_c).then(|| "--driver-mode=g++".to_owned()));
-    arguments.extend((scan.one("language")? != "cc").then(|| "--cuda-host-only".to_owned()));
+    arguments.extend(matches!(language, "cuda" | "hip").then(|| "--cuda-host-only".to_owned()));
     arguments.extend(scan.all("defines").iter().map(|define| format!("-D{define}")));
     for (fact, option) in [
         ("quote_includes", "-iquote"),

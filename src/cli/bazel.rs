@@ -15,7 +15,6 @@ use crate::{
     },
     sdk::{
         cache::{self, Cache},
-        catalog::Vendor,
         lock::{Archive, Component},
         request::Sdk,
         tag::SdkTag,
@@ -84,7 +83,7 @@ pub fn run(command: Command) -> Result<()> {
         }
         Command::RefuseArchs { label, compiler, version, clang, archs } => {
             let compiler: Compiler = serde_json::from_value(json!(compiler))?;
-            let vendor = if compiler == Compiler::Hip { Vendor::Rocm } else { Vendor::Cuda };
+            let vendor = compiler.vendor().context("it compiles no device code")?;
             let sdk = Sdk::new(vendor, &SdkTag { clang, ..SdkTag::of_version(&version) })?;
             arch::parse(&archs, &sdk, &Archs::of(&sdk, compiler)).context(label.clone())?;
             bail!("{label}: the Bazel rules cannot read the archs `{archs}`");

@@ -4,6 +4,7 @@ mod bundle;
 mod bytes;
 mod fatbin;
 mod kernels;
+mod package;
 pub mod runs_on;
 
 use anyhow::{Context, Result, bail};
@@ -18,6 +19,8 @@ pub enum Format {
     /// NVIDIA's or LLVM's intermediate code, which a device link consumes.
     Bitcode,
     Hsaco,
+    /// Code for a processor that acts as an OpenMP device.
+    Elf,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -59,6 +62,7 @@ fn in_elf(data: &[u8]) -> Result<Vec<Module>> {
             ".nv_fatbin" => modules.extend(fatbin::modules(content()?)?),
             "__nv_relfatbin" if !is_linked => modules.extend(fatbin::modules(content()?)?),
             ".hip_fatbin" => modules.extend(bundle::modules(content()?)?),
+            ".llvm.offloading" => modules.extend(package::modules(content()?)?),
             name => {
                 if let Some(entry) = name.strip_prefix(BUNDLE_SECTION) {
                     relocatable.extend(bundle::image(entry, content()?)?);
@@ -88,6 +92,8 @@ pub fn modules(data: &[u8]) -> Result<Vec<Module>> {
         Ok(modules)
     } else if data.starts_with(&fatbin::MAGIC) {
         fatbin::modules(data)
+    } else if data.starts_with(&package::MAGIC) {
+        package::modules(data)
     } else if bundle::starts_bundle(data) {
         bundle::modules(data)
     } else if let Some(image) = kernels::bare_ptx(data) {
@@ -106,7 +112,7 @@ mod tests {
 
         #[test]
         fn noise_after_a_known_start_holds_no_kernels(
-            start in prop::sample::select(vec![&super::fatbin::MAGIC[..], b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB", b"\x7fELF", b"!<arch>\n"]),
+            start in prop::sample::select(vec![&super::fatbin::MAGIC[..], b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB", b"\x10\xff\x10\xad\x01\0\0\0", b"\x7fELF", b"!<arch>\n"]),
             noise in vec(prop_oneof![Just(0u8), Just(1), Just(16), any::<u8>()], 0..160),
         ) {
             let modules = super::modules(&[start, &noise].concat()).unwrap_or_default();

@@ -142,9 +142,23 @@ fn hip_archs(processors: &str) -> BTreeMap<String, Arch> {
     known
 }
 
+/// Device code is always relocatable, and only NVIDIA's has a stage that assembles it.
+fn openmp_archs(names: &str) -> BTreeMap<String, Arch> {
+    let arch = |name: &str| Arch {
+        virtual_arch: name.to_owned(),
+        rank: 0,
+        made_from: vec![name.to_owned()],
+        is_assembled: name.starts_with("sm_"),
+        link: name.to_owned(),
+        implies: vec!["rdc"],
+    };
+    names.split_whitespace().map(|name| (name.to_owned(), arch(name))).collect()
+}
+
 fn known_archs(vendor: Vendor, names: &str, compiler: Compiler) -> BTreeMap<String, Arch> {
     match vendor {
         Vendor::Cuda => cuda_archs(names, compiler),
+        Vendor::Openmp => openmp_archs(names),
         Vendor::Rocm => hip_archs(names),
     }
 }
@@ -174,7 +188,13 @@ fn explain_unknown(name: &str, sdk: &Sdk, archs: &Archs) -> String {
         known_archs(sdk.vendor, &release.archs, Compiler::Nvcc).contains_key(name)
     });
     let has_it: Vec<&str> = has_it.map(|(version, _)| version.as_str()).collect();
-    if has_it.contains(&version.as_str()) {
+    if sdk.vendor == Vendor::Openmp && has_it.is_empty() {
+        let known: Vec<&str> = sdk.release.archs.split_whitespace().collect();
+        format!(
+            "the runtime of {title} {version} has no device library for `{name}`. Choose `archs` from {}.",
+            known.join(", ")
+        )
+    } else if has_it.contains(&version.as_str()) {
         format!(
             "clang {} cannot build {name}. Change `archs` or set `compiler = \"nvcc\"`.",
             sdk.clang

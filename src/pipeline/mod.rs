@@ -11,4 +11,4 @@ mod toolchain;
 
 pub use expand::{Action, Expansion, Fact, Target, expand};
 pub use stage::{ArchScope, Per, Stage};
-pub use toolchain::{Compiler, Table};
+pub use toolchain::{Compiler, FILE_FACTS, Table};

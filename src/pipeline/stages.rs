@@ -75,11 +75,12 @@ fn archive() -> Stage {
         .writes("archive", "{library}.a")
 }
 
-/// The two stages of a device link, which both see every archive.
-fn device_link(per_arch: Stage, stub: Stage) -> [Stage; 2] {
+/// The two stages of a device link, which both see every archive. The path of its own `archive`
+/// tells the device links of one language from another's.
+fn device_link(per_arch: Stage, stub: Stage, archive: &'static str) -> [Stage; 2] {
     let stub = stub
         .facts(&["link_markers"])
-        .writes("link_archive", "{library}.dlink.a")
+        .writes("link_archive", archive)
         .writes("linked_fatbin", "{stem}.fatbin");
     [per_arch, stub].map(|stage| {
         stage
@@ -97,7 +98,8 @@ fn nvlink() -> [Stage; 2] {
         .facts(&["virtual_archs", "fatbinopts"])
         .reads(&["linked_cubin", "registrations"]);
     // With link-time optimisation, nvlink runs ptxas.
-    device_link(link, stub).map(|stage| stage.facts(&["ptxasopts"]).sdks(NVCC_SDKS))
+    device_link(link, stub, "{library}.cuda.dlink.a")
+        .map(|stage| stage.facts(&["ptxasopts"]).sdks(NVCC_SDKS))
 }
 
 pub fn nvcc() -> Vec<Stage> {
@@ -296,9 +298,55 @@ pub fn hip() -> Vec<Stage> {
         .facts(&["language", "mode", "cxxopts", "copts"])
         .writes("linked_hsaco", "{stem}.hsaco");
     let stub = Stage::new("hip_link_stub", "HipLinkStub", Target, ONCE).reads(&["linked_hsaco"]);
-    let link = device_link(link, stub).map(|stage| stage.sdks(HIP_SDKS));
+    let link = device_link(link, stub, "{library}.hip.dlink.a").map(|stage| stage.sdks(HIP_SDKS));
     let host = clang.host("HipHostCompile");
     [&clang.preparation()[..], &compile, &host, &[archive()], &link].concat()
+}
+
+pub fn openmp() -> Vec<Stage> {
+    const SDKS: &[&str] = &["clang", "cuda", "gcc", "openmp"];
+    let pass = |name, mnemonic, arch| {
+        Stage::new(name, mnemonic, Source, arch)
+            .facts(OPTIONS)
+            .facts(&["label"])
+            .sdks(SDKS)
+            .reads(&["file_id_library"])
+    };
+    let compile = [
+        scan(SDKS),
+        Stage::new("openmp_file_ids", "OpenmpPrepare", Flags, ONCE)
+            .sdks(&["gcc"])
+            .writes("file_id_library", "{stem}.so"),
+        pass("openmp_host_ir", "OpenmpFrontEnd", ONCE)
+            .facts(&["host_copts"])
+            .reads(&["sources"])
+            .writes("host_ir", "{stem}.host.bc")
+            .writes("log", "{stem}.log"),
+        pass("openmp_device", "OpenmpDeviceCompile", Virtual)
+            .facts(&["device_runtime"])
+            .reads(&["sources", "host_ir"])
+            .writes("device_code", "{stem}.code")
+            .writes("assembler", "{stem}.ptxas")
+            .writes("log", "{stem}.log"),
+        Stage::new("clang_ptxas", "OpenmpPtxas", Source, Real)
+            .facts(&["label", "ptxasopts"])
+            .sdks(&["cuda"])
+            .reads(&["device_code", "assembler"])
+            .writes("cubin", "{stem}.cubin"),
+        Stage::new("openmp_package", "OpenmpPackage", Source, ONCE)
+            .sdks(&["clang"])
+            .reads(&["device_code", "cubin"])
+            .writes("fatbin", "{stem}.fatbin"),
+    ];
+    let host =
+        pass("openmp_host", "OpenmpHostCompile", ONCE).facts(&["host_copts"]).reads(&["host_ir"]);
+    let link = Stage::new("openmp_link", "OpenmpDeviceLink", Target, Link)
+        .facts(&["mode", "device_runtime"])
+        .writes("linked_image", "{stem}.image");
+    let stub =
+        Stage::new("openmp_link_stub", "OpenmpLinkStub", Target, ONCE).reads(&["linked_image"]);
+    let link = device_link(link, stub, "{library}.openmp.dlink.a").map(|stage| stage.sdks(SDKS));
+    [&compile[..], &host_side(host, &["fatbin"]), &[archive()], &link].concat()
 }
 
 /// C and C++ under `gpubuild`. Under Bazel, its own C++ rules do this.

@@ -21,6 +21,8 @@ pub enum Compiler {
     Clang,
     #[value(skip)]
     Hip,
+    #[value(skip)]
+    Openmp,
     /// The host compiler alone.
     #[value(skip)]
     Cc,
@@ -32,6 +34,7 @@ impl Compiler {
             Self::Nvcc => "nvcc",
             Self::Clang => "clang",
             Self::Hip => "hip",
+            Self::Openmp => "openmp",
             Self::Cc => "cc",
         }
     }
@@ -39,8 +42,13 @@ impl Compiler {
     pub fn of(vendor: Vendor) -> &'static [Self] {
         match vendor {
             Vendor::Cuda => &[Self::Nvcc, Self::Clang],
+            Vendor::Openmp => &[Self::Openmp],
             Vendor::Rocm => &[Self::Hip],
         }
+    }
+
+    pub fn vendor(self) -> Option<Vendor> {
+        Vendor::ALL.into_iter().find(|vendor| Self::of(*vendor).contains(&self))
     }
 }
 
@@ -59,6 +67,9 @@ const OPTION_CONDITIONS: &[(&str, &str)] = &[
     ("-fembed-bitcode", "whole_host"),
 ];
 
+/// The attributes that name one target. Its files are a fact, and having them is a condition.
+pub const FILE_FACTS: [&str; 3] = ["device_runtime", "instrument_lib", "pch"];
+
 /// A component as a stage sees it.
 #[derive(Debug, Clone, Serialize)]
 pub struct Mount {
@@ -71,6 +82,8 @@ pub struct Mount {
 pub struct Table {
     pub compiler: Compiler,
     pub language: &'static str,
+    pub source_suffixes: &'static [&'static str],
+    pub file_facts: [&'static str; 3],
     pub version: String,
     pub clang: String,
     pub archs: Archs,
@@ -92,6 +105,7 @@ impl Table {
             Compiler::Nvcc => ("cuda", stages::nvcc()),
             Compiler::Clang => ("cuda", stages::cuda_clang()),
             Compiler::Hip => ("hip", stages::hip()),
+            Compiler::Openmp => ("openmp", stages::openmp()),
             Compiler::Cc => ("cc", stages::cc()),
         };
         for stage in
@@ -104,18 +118,19 @@ impl Table {
         let mut sdks = BTreeMap::new();
         for &name in stages.iter().flat_map(|stage| &stage.sdks) {
             if !sdks.contains_key(name) {
-                let component = match name {
-                    "gcc" => sdk.gcc(),
-                    "clang" => sdk.clang(),
-                    "cudart" => sdk.libraries(name),
-                    _ => sdk.toolkit(),
-                };
+                let component = sdk.mount(name);
                 sdks.insert(name, Mount { hash: pins.component(&component)?.hash(), component });
             }
         }
         Ok(Self {
             compiler,
             language,
+            source_suffixes: match compiler {
+                Compiler::Cc => &["cc", "cpp", "cxx", "c++", "C", "c", "S", "s"],
+                Compiler::Openmp => &["c", "cc", "cpp", "cxx"],
+                _ => &["cu", "hip", "cc", "cpp", "cxx"],
+            },
+            file_facts: FILE_FACTS,
             version: sdk.version.clone(),
             clang: sdk.clang.clone(),
             archs: if compiler == Compiler::Cc {

@@ -1,4 +1,4 @@
-//! What `toolchains/cuda.toml` and `toolchains/rocm.toml` say about each vendor's releases.
+//! What the files `toolchains/<vendor>.toml` say about each vendor's releases.
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
@@ -11,6 +11,7 @@ pub const INCLUDE_FOLDERS: [&str; 2] = ["include", "include/cccl"];
 #[serde(rename_all = "lowercase")]
 pub enum Vendor {
     Cuda,
+    Openmp,
     Rocm,
 }
 
@@ -18,6 +19,7 @@ pub enum Vendor {
 #[serde(deny_unknown_fields)]
 pub struct Catalog {
     pub default_archs: String,
+    pub clang_recipe: String,
     pub releases: BTreeMap<String, Release>,
     #[serde(default)]
     pub clang: BTreeMap<String, Clang>,
@@ -37,6 +39,8 @@ pub struct Release {
     pub clang: Vec<String>,
     #[serde(default)]
     pub nvidia: String,
+    /// The version of a CUDA toolkit that another vendor's stages use.
+    pub cuda: Option<String>,
     pub archs: String,
 }
 
@@ -63,12 +67,13 @@ pub struct SdkTarget {
 }
 
 impl Vendor {
-    pub const ALL: [Self; 2] = [Self::Cuda, Self::Rocm];
+    pub const ALL: [Self; 3] = [Self::Cuda, Self::Openmp, Self::Rocm];
 
     /// The name of its tag, its repository and its file under `toolchains/`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Cuda => "cuda",
+            Self::Openmp => "openmp",
             Self::Rocm => "rocm",
         }
     }
@@ -76,6 +81,7 @@ impl Vendor {
     pub fn title(self) -> &'static str {
         match self {
             Self::Cuda => "CUDA",
+            Self::Openmp => "OpenMP",
             Self::Rocm => "ROCm",
         }
     }
@@ -86,10 +92,13 @@ impl Vendor {
         }
         static CUDA: LazyLock<Catalog> =
             LazyLock::new(|| parse(include_str!("../../toolchains/cuda.toml")));
+        static OPENMP: LazyLock<Catalog> =
+            LazyLock::new(|| parse(include_str!("../../toolchains/openmp.toml")));
         static ROCM: LazyLock<Catalog> =
             LazyLock::new(|| parse(include_str!("../../toolchains/rocm.toml")));
         match self {
             Self::Cuda => &CUDA,
+            Self::Openmp => &OPENMP,
             Self::Rocm => &ROCM,
         }
     }

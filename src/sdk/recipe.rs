@@ -55,6 +55,7 @@ fn with_bases(name: &str) -> Recipe {
         let base = with_bases(&base);
         recipe.solve.extend(base.solve);
         recipe.keep.extend(base.keep);
+        recipe.debian_suite = recipe.debian_suite.or(base.debian_suite);
         recipe.in_sdk |= base.in_sdk;
         recipe.optional |= base.optional;
         recipe.layout.renames.extend(base.layout.renames);
@@ -160,6 +161,7 @@ pub struct Recipe {
     pub solve: Vec<String>,
     pub keep: Vec<String>,
     pub debian: Vec<String>,
+    pub debian_suite: Option<String>,
     pub nvidia: Vec<String>,
     pub nvidia_manifest: Option<String>,
     pub apt: Vec<String>,

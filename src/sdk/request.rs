@@ -22,6 +22,7 @@ pub const NINJA_VERSION: &str = "1.13";
 #[serde(default, deny_unknown_fields)]
 pub struct Request {
     pub cuda: Vec<SdkTag>,
+    pub openmp: Vec<SdkTag>,
     pub rocm: Vec<SdkTag>,
     pub lock: Option<PathBuf>,
 }
@@ -43,8 +44,16 @@ pub struct Sdk {
 }
 
 impl Request {
+    pub fn tags(&self, vendor: Vendor) -> &[SdkTag] {
+        match vendor {
+            Vendor::Cuda => &self.cuda,
+            Vendor::Openmp => &self.openmp,
+            Vendor::Rocm => &self.rocm,
+        }
+    }
+
     fn tagged(&self, vendor: Vendor) -> Result<Vec<Sdk>> {
-        let tags = if vendor == Vendor::Cuda { &self.cuda } else { &self.rocm };
+        let tags = self.tags(vendor);
         let sdks: Vec<Vec<Sdk>> =
             tags.iter().map(|tag| Sdk::all(vendor, tag)).collect::<Result<_>>()?;
         Ok(sdks.concat())
@@ -62,7 +71,11 @@ impl Request {
     }
 
     pub fn all_sdks(&self) -> Result<Vec<Sdk>> {
-        Ok([self.sdks(Vendor::Cuda)?, self.sdks(Vendor::Rocm)?].concat())
+        Ok(Vendor::ALL
+            .into_iter()
+            .map(|vendor| self.sdks(vendor))
+            .collect::<Result<Vec<_>>>()?
+            .concat())
     }
 
     /// The SDK that a version flag selects; with no `version`, the default.
@@ -76,7 +89,7 @@ impl Request {
             let what = version.map_or_else(|| title.to_owned(), |version| format!("{title} {version}"));
             let (cpu, more) = match target {
                 Cpu::X86_64 => ("", ""),
-                _ if vendor == Vendor::Rocm => return format!("{title} has no packages for aarch64."),
+                _ if vendor != Vendor::Cuda => return format!("{title} has no packages for aarch64."),
                 Cpu::Aarch64 if target == Cpu::MACHINE => (" for aarch64", ", machine_cpus = [\"aarch64\"]"),
                 Cpu::Aarch64 => (" for aarch64", ", cross_cpus = [\"aarch64\"]"),
             };
@@ -89,11 +102,16 @@ impl Request {
 
     fn components_on(&self, is_wanted: impl Fn(Cpu) -> bool) -> Result<BTreeSet<ComponentId>> {
         let ninja = ComponentId::new("ninja", NINJA_VERSION);
-        let sdks = [self.tagged(Vendor::Cuda)?, self.tagged(Vendor::Rocm)?].concat();
+        let sdks = Vendor::ALL
+            .into_iter()
+            .map(|vendor| self.tagged(vendor))
+            .collect::<Result<Vec<_>>>()?
+            .concat();
         let mut components = BTreeSet::from_iter(sdks.is_empty().then(|| ninja.clone()));
         for sdk in sdks.iter().filter(|sdk| is_wanted(sdk.machine)) {
             components.extend([sdk.toolkit(), sdk.gcc(), sdk.clang(), sdk.clang_profile()]);
             components.extend(sdk.targets.values().map(|target| sdk.component_of(target)));
+            components.extend(sdk.release.cuda.as_ref().map(|_| sdk.mount("cuda")));
             components.insert(ninja.clone().on(sdk.machine));
         }
         Ok(components)
@@ -203,7 +221,7 @@ impl Sdk {
         ComponentId::from(recipe, &self.version, &self.supplier).on(self.machine)
     }
 
-    pub fn libraries(&self, recipe: &str) -> ComponentId {
+    fn libraries(&self, recipe: &str) -> ComponentId {
         ComponentId::from(recipe, &self.version, &self.target_supplier).on(self.target)
     }
 
@@ -222,16 +240,26 @@ impl Sdk {
     }
 
     pub fn clang(&self) -> ComponentId {
-        match self.vendor {
-            Vendor::Cuda => ComponentId::new("clang", &self.clang),
-            Vendor::Rocm if self.has_own_clang => self.tools("rocm_clang"),
-            Vendor::Rocm => ComponentId::new("hip_clang", &self.clang),
+        match self.has_own_clang {
+            true => self.tools("rocm_clang"),
+            false => ComponentId::new(&self.vendor.catalog().clang_recipe, &self.clang),
         }
         .on(self.machine)
     }
 
     pub fn clang_profile(&self) -> ComponentId {
         ComponentId::new("clang_profile", &self.clang).on(self.target)
+    }
+
+    /// The component that stages know as `name`.
+    pub fn mount(&self, name: &str) -> ComponentId {
+        match (name, &self.release.cuda) {
+            ("gcc", _) => self.gcc(),
+            ("clang", _) => self.clang(),
+            ("cudart", _) => self.libraries(name),
+            ("cuda", Some(version)) => ComponentId::new(name, version).on(self.machine),
+            _ => self.toolkit(),
+        }
     }
 
     pub fn component_of(&self, target: &SdkTarget) -> ComponentId {

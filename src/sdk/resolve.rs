@@ -79,7 +79,8 @@ impl Resolver {
                     archives.extend(remembered(&mut self.conda, id.cpu, download)?.solve(recipe)?);
                 }
                 if !recipe.debian.is_empty() {
-                    archives.extend(self.apt("", "sid")?.pin(&recipe.debian, &version, false)?);
+                    let suite = recipe.debian_suite.as_deref().unwrap_or("sid");
+                    archives.extend(self.apt("", suite)?.pin(&recipe.debian, &version, false)?);
                 }
                 Ok(archives)
             }

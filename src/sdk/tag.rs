@@ -1,4 +1,4 @@
-//! One `gpu.cuda(...)` or `gpu.rocm(...)` of a `MODULE.bazel`.
+//! One `gpu.cuda(...)`, `gpu.openmp(...)` or `gpu.rocm(...)` of a `MODULE.bazel`.
 
 use std::{collections::BTreeMap, path::Path};
 
@@ -122,6 +122,9 @@ impl SdkTag {
             |value: &str, default: &str| if value.is_empty() { default } else { value }.to_owned();
         let supplier = match (self.source.as_str(), vendor) {
             ("" | "conda-forge", _) => Supplier::CondaForge,
+            (other, Vendor::Openmp) => {
+                bail!("`source` is \"{other}\"; gpu.openmp has only conda-forge")
+            }
             ("nvidia", Vendor::Cuda) => {
                 let label = or(&self.label, &release.nvidia);
                 let suits =

@@ -27,11 +27,9 @@ pub fn side(request: &Request) -> Side {
     }
 }
 
-/// The driver with everything that does not depend on the source, for the device side of `arch`
-/// or, with no `arch`, for the host side. A precompiled header is made with the same.
-pub fn driver(sandbox: &Sandbox, arch: Option<&str>) -> Result<Vec<String>> {
-    let request = sandbox.request;
-    let mut command = words![
+/// The start of clang's command in every language.
+pub fn start(request: &Request) -> Result<Vec<String>> {
+    Ok(words![
         format!("{SDK}/clang/bin/clang++"),
         "--no-default-config",
         "-no-canonical-prefixes",
@@ -40,15 +38,22 @@ pub fn driver(sandbox: &Sandbox, arch: Option<&str>) -> Result<Vec<String>> {
         format!("--gcc-toolchain={}", host::GCC_ROOT),
         // The default depends on the machine's Linux distribution.
         "-fno-addrsig",
-        // Its relocatable objects are what nvlink and the offload bundler read.
-        "--no-offload-new-driver",
         format!("-ffile-prefix-map={CWD}=."),
         format!("-ffile-prefix-map={CWD}/="),
         "-fPIC",
         // `--copt` is written for GCC, and a pass uses only some options.
         "-Wno-unknown-warning-option",
         "-Wno-unused-command-line-argument",
-    ];
+    ])
+}
+
+/// The driver with everything that does not depend on the source, for the device side of `arch`
+/// or, with no `arch`, for the host side. A precompiled header is made with the same.
+pub fn driver(sandbox: &Sandbox, arch: Option<&str>) -> Result<Vec<String>> {
+    let request = sandbox.request;
+    let mut command = start(request)?;
+    // Its relocatable objects are what nvlink and the offload bundler read.
+    command.push("--no-offload-new-driver".to_owned());
     if is_hip(request) {
         command.extend(words!["-xhip", format!("--rocm-path={SDK}/rocm")]);
     } else {
@@ -62,12 +67,10 @@ pub fn driver(sandbox: &Sandbox, arch: Option<&str>) -> Result<Vec<String>> {
         // A pass is told one arch, so the driver's own list would be wrong.
         command.push("-U__CUDA_ARCH_LIST__".to_owned());
     }
-    command.extend(host::mode_flags(request.one("mode")?));
     command.extend(request.has_feature("rdc").then(|| "-fgpu-rdc".to_owned()));
     let side = if let Some(arch) = arch {
         let arch = arch.replace("compute_", "sm_");
         command.extend(words!["--offload-device-only", format!("--offload-arch={arch}")]);
-        command.extend(device_options(request)?);
         Side::Device
     } else {
         // The host side depends on no arch, but the driver wants one that the SDK has.
@@ -75,6 +78,16 @@ pub fn driver(sandbox: &Sandbox, arch: Option<&str>) -> Result<Vec<String>> {
         command.extend(words!["--offload-host-only", format!("--offload-arch={any_arch}")]);
         Side::Host
     };
+    Ok([command, options(sandbox, side)?].concat())
+}
+
+/// The options of the mode, the features and the user for one side.
+pub fn options(sandbox: &Sandbox, side: Side) -> Result<Vec<String>> {
+    let request = sandbox.request;
+    let mut command = host::mode_flags(request.one("mode")?);
+    if side == Side::Device {
+        command.extend(device_options(request)?);
+    }
     command.extend(own_toolchain::clang_options(sandbox, side)?);
     command.extend(flags::options(request, "cxxopts", side));
     command.extend(flags::options(request, "copts", side));
@@ -194,16 +207,8 @@ pub fn host(sandbox: &Sandbox) -> Result<()> {
     command.push("-c".to_owned());
     let (is_whole, has_rdc) = (request.output("object").is_some(), request.has_feature("rdc"));
     if !(is_hip(request) && has_rdc) {
-        match is_whole {
-            true => drop(sandbox.link_input("fatbin", "unit.fatbin")?),
-            false => sandbox.write(&tmp("unit.fatbin"), embed::PLACEHOLDER)?,
-        }
-        command.extend(words![
-            "-Xclang",
-            "-fcuda-include-gpubinary",
-            "-Xclang",
-            tmp("unit.fatbin")
-        ]);
+        let fatbin = embed::fatbin_or_placeholder(sandbox)?;
+        command.extend(words!["-Xclang", "-fcuda-include-gpubinary", "-Xclang", fatbin]);
     }
     let is_profiled =
         |option: &String| option.starts_with("-fprofile-") && option.contains("generate");

@@ -33,6 +33,13 @@ pub fn explain(request: &Request, output: &str) -> String {
             "{label} sees only declared headers. Add `{header}` to its `hdrs` or `srcs`, or add the \
              library that has it to `deps`; `includes` adds a folder to the search path."
         )
+    } else if request.optional("stage") == Some("openmp_link")
+        && output.to_lowercase().contains("undefined ")
+    {
+        format!(
+            "the device link of {label} lacks a symbol. Define it under `declare target`, in an \
+             `openmp_library` of `deps` that has the same archs."
+        )
     } else if is_device_link && output.to_lowercase().contains("undefined ") {
         format!(
             "the device link of {label} lacks a symbol. Add the target that defines it to `deps`; \

@@ -4,7 +4,7 @@
 
 use super::{
     error::{At, Result},
-    hip, host,
+    hip, host, openmp, position,
     sandbox::{Sandbox, tmp},
     words,
 };
@@ -12,8 +12,12 @@ use super::{
 /// Stands in for the fatbin while the host side is compiled.
 pub const PLACEHOLDER: &str = "rules_gpu: the fatbin goes here";
 
-fn holds(bytes: &[u8], text: &str) -> bool {
-    bytes.windows(text.len()).any(|window| window == text.as_bytes())
+/// The file that a clang host pass embeds.
+pub fn fatbin_or_placeholder(sandbox: &Sandbox) -> Result<String> {
+    match sandbox.request.output("object") {
+        Some(_) => sandbox.link_input("fatbin", "unit.fatbin"),
+        None => sandbox.write(&tmp("unit.fatbin"), PLACEHOLDER).map(|()| tmp("unit.fatbin")),
+    }
 }
 
 pub fn object(sandbox: &Sandbox) -> Result<()> {
@@ -24,11 +28,12 @@ pub fn object(sandbox: &Sandbox) -> Result<()> {
     let section = match (request.one("language")?, request.has_feature("rdc")) {
         ("hip", true) => return hip::embed_bitcode(sandbox),
         ("hip", false) => ".hip_fatbin",
+        ("openmp", _) => openmp::SECTION,
         (_, true) => "__nv_relfatbin",
         (_, false) => ".nv_fatbin",
     };
     // clang leaves the fatbin out of an object with nothing to register.
-    if !holds(&object, PLACEHOLDER) {
+    if position(&object, PLACEHOLDER.as_bytes()).is_none() {
         return Ok(());
     }
     sandbox.run(&words![

@@ -29,6 +29,7 @@ const RESERVED: [(&[&str], &str); 3] = [
             "-code",
             "--gpu-code",
             "--offload-arch",
+            "-fopenmp-targets",
             "--cuda-gpu-arch",
             "--amdgpu-target",
             "-dlto",

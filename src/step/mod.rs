@@ -13,6 +13,7 @@ mod hip;
 pub mod host;
 pub mod includes;
 mod nvcc;
+mod openmp;
 mod own_toolchain;
 mod pack;
 mod pch;
@@ -65,6 +66,13 @@ fn run(request: &Request) -> Result<()> {
         "hip_link" => hip::device_link,
         "hip_link_stub" => hip::link_stub,
         "hip_bitcode" => hip::bitcode,
+        "openmp_file_ids" => openmp::file_id_library,
+        "openmp_host_ir" => openmp::host_ir,
+        "openmp_device" => openmp::device,
+        "openmp_package" => openmp::package,
+        "openmp_host" => openmp::host,
+        "openmp_link" => openmp::device_link,
+        "openmp_link_stub" => openmp::link_stub,
         "cc_compile" => host::compile,
         "archive" => host::archive,
         "link" => host::link,
@@ -80,6 +88,10 @@ fn stable_hash(text: &str) -> u64 {
     text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
         (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
     })
+}
+
+fn position(bytes: &[u8], part: &[u8]) -> Option<usize> {
+    bytes.windows(part.len()).position(|window| window == part)
 }
 
 /// Builds a command line from anything that displays as one word.

@@ -40,6 +40,7 @@ pub struct Sandbox<'a> {
     root: PathBuf,
     /// What the tools printed although they succeeded.
     warnings: RefCell<Vec<String>>,
+    preloaded: RefCell<Option<String>>,
 }
 
 impl<'a> Sandbox<'a> {
@@ -53,7 +54,8 @@ impl<'a> Sandbox<'a> {
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(error).at(root),
             _ => fs::create_dir_all(root.join(TMP)).at(&root)?,
         }
-        let sandbox = Self { request, root, warnings: RefCell::default() };
+        let sandbox =
+            Self { request, root, warnings: RefCell::default(), preloaded: RefCell::default() };
         for (name, path) in request.pairs("sdk") {
             sandbox.link(path, &format!("{SDK}/{name}"))?;
         }
@@ -132,6 +134,11 @@ impl<'a> Sandbox<'a> {
         fs::rename(self.path(name), self.path(&tmp(role))).at(name)
     }
 
+    /// Starts every later tool with the shared `library`.
+    pub fn preload(&self, library: String) {
+        self.preloaded.replace(Some(library));
+    }
+
     /// Runs a tool; what it prints is passed on as warnings.
     pub fn run(&self, command: &[String]) -> Result<()> {
         let output = self.capture(command)?;
@@ -158,6 +165,7 @@ impl<'a> Sandbox<'a> {
             .env("SOURCE_DATE_EPOCH", "0")
             .env("GLIBC_TUNABLES", MALLOC_TUNING)
             .envs(own_toolchain::environment(self.request))
+            .envs(self.preloaded.borrow().iter().map(|library| ("LD_PRELOAD", library)))
             .stdin(Stdio::null())
             .output()
             .at(program)?;

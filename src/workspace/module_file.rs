@@ -99,13 +99,16 @@ fn record(tag: &str, attributes: Map<String, Json>, evaluation: &Evaluation) -> 
     let wrong = |error| anyhow!("gpu.{tag}: {error}");
     match tag {
         "cuda" => request.cuda.push(serde_json::from_value(attributes).map_err(wrong)?),
+        "openmp" => request.openmp.push(serde_json::from_value(attributes).map_err(wrong)?),
         "rocm" => request.rocm.push(serde_json::from_value(attributes).map_err(wrong)?),
         "lock" => {
             let LockTag { file } = serde_json::from_value(attributes).map_err(wrong)?;
             request.lock =
                 Some(evaluation.root.join(Label::parse(&file, &Label::default(), repos)?.path()));
         }
-        _ => bail!("the gpu extension has no tag `{tag}`; its tags are cuda, rocm and lock"),
+        _ => {
+            bail!("the gpu extension has no tag `{tag}`; its tags are cuda, openmp, rocm and lock")
+        }
     }
     // The interpreter shows only the outermost cause.
     request.all_sdks().map(drop).map_err(|error| anyhow!("{error:#}"))

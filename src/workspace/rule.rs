@@ -35,12 +35,13 @@ const COMMON: &str = "name visibility tags testonly features deprecation license
 const HEADERS: &str =
     "hdrs textual_hdrs include_prefix strip_include_prefix implementation_deps alwayslink";
 const COMPILE: &str = "srcs deps data includes copts defines local_defines";
-const DEVICE: &str = "hdrs archs pch max_threads_per_block";
-const GPU_LIBRARY: &str = "rdc additional_linker_inputs linkopts host_copts host_defines host_local_defines host_linkopts";
+const DEVICE: &str = "pch max_threads_per_block";
+const GPU_OBJECTS: &str = "host_copts host_defines host_local_defines";
+const GPU_LIBRARY: &str = "additional_linker_inputs linkopts host_linkopts";
 const CC: &str = "cxxopts conlyopts linkopts linkstatic";
 
 /// Each rule's name and kind.
-pub const RULES: [(&str, Kind); 27] = [
+pub const RULES: [(&str, Kind); 29] = [
     ("cuda_library", Kind::Gpu(Vendor::Cuda, Product::Library)),
     ("cuda_objects", Kind::Gpu(Vendor::Cuda, Product::Objects)),
     ("cuda_device_code", Kind::Gpu(Vendor::Cuda, Product::DeviceCode)),
@@ -48,6 +49,8 @@ pub const RULES: [(&str, Kind); 27] = [
     ("hip_objects", Kind::Gpu(Vendor::Rocm, Product::Objects)),
     ("hip_device_code", Kind::Gpu(Vendor::Rocm, Product::DeviceCode)),
     ("hip_bitcode", Kind::Gpu(Vendor::Rocm, Product::Bitcode)),
+    ("openmp_library", Kind::Gpu(Vendor::Openmp, Product::Library)),
+    ("openmp_objects", Kind::Gpu(Vendor::Openmp, Product::Objects)),
     ("cc_library", Kind::CcLibrary),
     ("cc_import", Kind::CcImport),
     ("cc_binary", Kind::CcProgram { is_test: false }),
@@ -75,17 +78,17 @@ impl Kind {
         let own = match self {
             Self::Gpu(_, Product::Bitcode) => vec![COMPILE, "hdrs"],
             Self::Gpu(vendor, product) => {
-                let of_vendor = if vendor == Vendor::Cuda {
-                    "compiler ptxasopts fatbinopts"
-                } else {
-                    "instrument_lib"
+                let (of_vendor, rdc) = match vendor {
+                    Vendor::Cuda => ([DEVICE, "compiler ptxasopts fatbinopts"], "rdc"),
+                    Vendor::Openmp => (["device_runtime", "ptxasopts"], ""),
+                    Vendor::Rocm => ([DEVICE, "instrument_lib"], "rdc"),
                 };
                 let of_product = match product {
-                    Product::Library => [HEADERS, GPU_LIBRARY, ""],
-                    Product::Objects => [HEADERS, "host_copts host_defines host_local_defines", ""],
-                    _ => ["format", "", ""],
+                    Product::Library => vec![HEADERS, GPU_OBJECTS, GPU_LIBRARY, rdc],
+                    Product::Objects => vec![HEADERS, GPU_OBJECTS],
+                    _ => vec!["format"],
                 };
-                [[COMPILE, DEVICE, of_vendor], of_product].concat()
+                [&[COMPILE, "hdrs archs"][..], &of_vendor, &of_product].concat()
             }
             Self::CcLibrary => vec![COMPILE, HEADERS, CC],
             Self::CcImport => vec![

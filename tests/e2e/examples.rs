@@ -63,8 +63,8 @@ fn both_engines_build_the_requested_and_the_same_device_code() {
     ] {
         same_output(library);
     }
-    same_output("rdc/libcube_cuda_test.lib.dlink.a");
-    same_output("rdc/libcube_hip_test.lib.dlink.a");
+    same_output("rdc/libcube_cuda_test.lib.cuda.dlink.a");
+    same_output("rdc/libcube_hip_test.lib.hip.dlink.a");
 
     let query = run_in(&bazel, &["aquery", "mnemonic(CudaPtxas, //saxpy_cuda:saxpy)"]);
     assert_eq!(query.matches("Mnemonic: CudaPtxas").count(), 2);

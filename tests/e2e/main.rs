@@ -18,6 +18,7 @@ mod launch;
 mod libraries;
 mod lint;
 mod lock;
+mod openmp;
 mod options;
 mod oracle;
 mod own_toolchain;

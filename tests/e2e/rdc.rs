@@ -151,7 +151,7 @@ fn link_time_optimisation_inlines_across_targets(project: &Project) {
         .contains("_Z4leftv")
     };
     assert_eq!((calls_left("lto_80"), calls_left("sm_80")), (false, true));
-    assert!(!project.bin("lto/libonly_headers.dlink.a").exists());
+    assert!(!project.bin("lto/libonly_headers.cuda.dlink.a").exists());
     project.execute("lto/main");
 }
 

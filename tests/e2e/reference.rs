@@ -19,8 +19,7 @@ attr = struct(**{kind: _attribute(kind) for kind in ["bool", "int", "label", "la
 def rule(attrs, **rest):
     return {name: value for name, value in attrs.items() if not name.startswith("_")}
 CcInfo, Label, gpu_rule = None, None, None
-CC_RULE = {}
-HEADER_SUFFIXES, SOURCE_SUFFIXES = [], []
+CC_RULE, HOST_COMPILER = {}, {}
 "#;
 
 type Attributes = BTreeMap<String, (String, String)>;

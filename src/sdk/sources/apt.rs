@@ -78,9 +78,11 @@ impl Index {
     /// The entry of the first of `names` that has a version starting with `version`.
     fn stanza<'a>(&self, names: impl IntoIterator<Item = &'a str>, version: &str) -> Option<&str> {
         let mut stanzas = names.into_iter().filter_map(|name| self.stanzas.get(name)).flatten();
-        stanzas
-            .find(|stanza| field(stanza, "Version").is_some_and(|found| found.starts_with(version)))
-            .map(String::as_str)
+        // Debian may put an epoch and a colon before the upstream version.
+        let suits = |found: &str| {
+            found.split_once(':').map_or(found, |(_, rest)| rest).starts_with(version)
+        };
+        stanzas.find(|stanza| field(stanza, "Version").is_some_and(suits)).map(String::as_str)
     }
 
     /// Pins `packages`, each a choice such as `a|b`, and on request all here that they depend on.

@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
 use super::Analyzer;
+use crate::pipeline::FILE_FACTS;
 use crate::workspace::{
     label::Label,
     rule::{Kind, Rule},
@@ -152,8 +153,8 @@ impl<'a> Attributes<'a> {
 
     /// The labels of an attribute that holds a list of them, or one.
     pub fn labels(&self, name: &str) -> Result<Vec<Label>> {
-        let is_single = ["actual", "pch", "instrument_lib", "static_library", "pic_static_library"]
-            .contains(&name);
+        let is_single = ["actual", "static_library", "pic_static_library"].contains(&name)
+            || FILE_FACTS.contains(&name);
         let texts = if is_single {
             Vec::from_iter(self.typed::<Option<String>>(name, "a label")?)
         } else {

@@ -16,8 +16,6 @@ use crate::{
     sdk::recipe::ComponentId,
 };
 
-const SOURCE_SUFFIXES: [&str; 8] = ["cc", "cpp", "cxx", "c++", "C", "c", "S", "s"];
-
 /// Reads options as Bazel's C++ rules do: `$$` is a dollar, and each is split as a shell would.
 fn shell_words(attributes: &Attributes, name: &str) -> Result<Vec<String>> {
     let mut words = Vec::new();
@@ -48,7 +46,7 @@ impl Analyzer<'_> {
     fn cc_target(&self, attributes: &Attributes, table: &Table) -> Result<(Compilation, Target)> {
         let compilation = self.compilation(
             attributes,
-            &SOURCE_SUFFIXES,
+            table.source_suffixes,
             &shell_words(attributes, "defines")?,
             None,
         )?;

@@ -21,6 +21,9 @@ pub struct Config {
     /// Archs for HIP targets with no `archs`, as in `gfx942;gfx1100`
     #[arg(long, value_name = "ARCHS")]
     pub hip_archs: Option<String>,
+    /// Archs for OpenMP targets with no `archs`, as in `sm_90;gfx90a`
+    #[arg(long, value_name = "ARCHS")]
+    pub openmp_archs: Option<String>,
     /// The compiler for CUDA targets with no `compiler` [default: nvcc]
     #[arg(long, value_name = "COMPILER")]
     pub cuda_compiler: Option<Compiler>,
@@ -57,6 +60,7 @@ impl Config {
         match name {
             "cuda_archs" => self.cuda_archs.as_deref(),
             "hip_archs" => self.hip_archs.as_deref(),
+            "openmp_archs" => self.openmp_archs.as_deref(),
             "cuda_compiler" => self.cuda_compiler.map(Compiler::name),
             "cuda_version" => self.cuda_version.as_deref(),
             "rocm_version" => self.rocm_version.as_deref(),

@@ -10,12 +10,10 @@ use super::{
     nested::Nested,
 };
 use crate::{
-    pipeline::{Compiler, Expansion, Fact, Table, Target, arch},
+    pipeline::{Compiler, Expansion, FILE_FACTS, Fact, Table, Target, arch},
     sdk::{catalog::Vendor, request::Sdk},
     workspace::{label::Label, rule::Product},
 };
-
-const SOURCE_SUFFIXES: [&str; 5] = ["cu", "hip", "cc", "cpp", "cxx"];
 
 fn rules_gpu_flag(name: &str) -> Label {
     Label { repo: "rules_gpu".to_owned(), package: String::new(), name: name.to_owned() }
@@ -23,8 +21,8 @@ fn rules_gpu_flag(name: &str) -> Label {
 
 impl Analyzer<'_> {
     fn compiler(&self, attributes: &Attributes, vendor: Vendor) -> Result<Compiler> {
-        Ok(match (vendor, attributes.string("compiler")?.as_str()) {
-            (Vendor::Rocm, _) => Compiler::Hip,
+        Ok(match (Compiler::of(vendor), attributes.string("compiler")?.as_str()) {
+            ([only], _) => *only,
             (_, "") => self.config.cuda_compiler.unwrap_or(Compiler::Nvcc),
             (_, "nvcc") => Compiler::Nvcc,
             (_, "clang") => Compiler::Clang,
@@ -76,9 +74,13 @@ impl Analyzer<'_> {
         for name in ["ptxasopts", "fatbinopts", "linkopts"] {
             target.facts.insert(name, Fact::new(name, attributes.strings(name)?));
         }
-        for name in ["pch", "instrument_lib"] {
+        for name in FILE_FACTS {
             let files = self.files(attributes, name)?;
-            ensure!(files.len() == attributes.labels(name)?.len(), "`{name}` must be one file");
+            let is_list = name == "device_runtime";
+            ensure!(
+                is_list || files.len() == attributes.labels(name)?.len(),
+                "`{name}` must be one file"
+            );
             target.conditions.extend((!files.is_empty()).then_some(name));
             target.facts.insert(name, file_fact(name, &files));
         }
@@ -98,7 +100,7 @@ impl Analyzer<'_> {
         let runtime = self.analyze(&runtime)?.cc.clone();
         let compilation = self.compilation(
             attributes,
-            &SOURCE_SUFFIXES,
+            table.source_suffixes,
             &attributes.with_locations("host_defines")?,
             runtime,
         )?;
@@ -128,7 +130,7 @@ impl Analyzer<'_> {
                 target.conditions.extend((!target.sources.is_empty()).then_some("archive"));
                 if product == Product::Library && (is_awaited || target.conditions.contains("rdc"))
                 {
-                    plan_device_link(&mut target, &marker, &inherited);
+                    plan_device_link(&mut target, table.language, &marker, &inherited);
                 }
                 "archive".to_owned()
             }
@@ -214,14 +216,18 @@ fn device_code_role(attributes: &Attributes, table: &Table) -> Result<String> {
 }
 
 /// Asks for a device link over the target and all that it depends on, unless that is nothing.
-fn plan_device_link(target: &mut Target, marker: &str, inherited: &Nested<Link>) {
+fn plan_device_link(target: &mut Target, language: &str, marker: &str, inherited: &Nested<Link>) {
     let mut markers = vec![marker];
     let mut archives = Vec::new();
     for part in inherited.to_vec() {
         match part {
             Link::Archive { file, .. } => archives.push(file),
-            Link::DeviceLink { marker, .. } => markers.push(marker),
-            Link::Sdk { .. } | Link::Option(_) | Link::Named(_) => {}
+            Link::DeviceLink { marker, file }
+                if file.path.ends_with(&format!(".{language}.dlink.a")) =>
+            {
+                markers.push(marker)
+            }
+            _ => {}
         }
     }
     if !archives.is_empty() || !target.sources.is_empty() {

@@ -251,10 +251,10 @@ impl<'a> Analyzer<'a> {
         if let Some(toolchain) = self.tables.borrow().get(&compiler) {
             return Ok(Rc::clone(toolchain));
         }
-        let has_only_rocm =
-            self.workspace.request.cuda.is_empty() && !self.workspace.request.rocm.is_empty();
-        let is_rocm = compiler == Compiler::Hip || compiler == Compiler::Cc && has_only_rocm;
-        let sdk = self.sdk(if is_rocm { Vendor::Rocm } else { Vendor::Cuda })?;
+        // C++ is compiled by the host compiler of the first SDK, as under Bazel.
+        let is_pinned = |vendor: &Vendor| !self.workspace.request.tags(*vendor).is_empty();
+        let vendor = compiler.vendor().or(Vendor::ALL.into_iter().find(is_pinned));
+        let sdk = self.sdk(vendor.unwrap_or(Vendor::Cuda))?;
         let table = Table::new(compiler, &sdk, &self.pins)?;
         let toolchain = Rc::new((sdk, table));
         self.tables.borrow_mut().insert(compiler, Rc::clone(&toolchain));

@@ -13,7 +13,7 @@ use walkdir::WalkDir;
 use super::{GPUBUILD, Outcome, bazel, repository, run, scratch, tools};
 
 const LOADS: &str = r#"load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_import", "cc_library", "cc_shared_library", "cc_test")
-load("@rules_gpu//rules:defs.bzl", "cuda_binary", "cuda_device_code", "cuda_library", "cuda_objects", "cuda_test", "hip_binary", "hip_bitcode", "hip_device_code", "hip_library", "hip_objects", "hip_test")"#;
+load("@rules_gpu//rules:defs.bzl", "cuda_binary", "cuda_device_code", "cuda_library", "cuda_objects", "cuda_test", "hip_binary", "hip_bitcode", "hip_device_code", "hip_library", "hip_objects", "hip_test", "openmp_binary", "openmp_library", "openmp_objects")"#;
 const PUBLIC: &str = r#"package(default_visibility = ["//visibility:public"])"#;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,13 +37,18 @@ fn fetch_for_bazel() {
         let tags = |versions: &[&str]| {
             versions.iter().map(|version| SdkTag::of_version(version)).collect()
         };
-        let request = Request { cuda: tags(&["12.9", "13.2"]), rocm: tags(&["6.4"]), lock: None };
+        let request = Request {
+            cuda: tags(&["12.9", "13.2"]),
+            openmp: tags(&["19"]),
+            rocm: tags(&["6.4"]),
+            lock: None,
+        };
         for sdk in request.all_sdks().unwrap() {
-            let runtime = (sdk.vendor == Vendor::Rocm)
-                .then(|| sdk.component_of(&sdk.vendor.catalog().targets["hip_runtime"]));
-            for id in [sdk.toolkit(), sdk.gcc(), sdk.clang(), sdk.clang_profile()]
-                .into_iter()
-                .chain(runtime)
+            let runtimes = sdk.targets.iter().filter(|(name, _)| name.ends_with("_runtime"));
+            let runtimes = runtimes.map(|(_, target)| sdk.component_of(target));
+            let profile = (sdk.vendor != Vendor::Openmp).then(|| sdk.clang_profile());
+            for id in
+                [sdk.toolkit(), sdk.gcc(), sdk.clang()].into_iter().chain(runtimes).chain(profile)
             {
                 tools::component(&id.recipe, &id.version);
             }
