@@ -44,7 +44,15 @@ def gpu_defines(ctx, deps):
     return depset(with_locations(ctx, "defines"), transitive = [dep[GpuInfo].defines for dep in deps if GpuInfo in dep])
 
 def with_locations(ctx, name):
-    """A list of options, in which `$(location)`, `$(execpath)` and `$(rootpath)` give files' paths."""
+    """A list of options, in which `$(location)`, `$(execpath)` and `$(rootpath)` give files' paths.
+
+    Args:
+        ctx: The rule's context.
+        name: The attribute, which the rule may lack.
+
+    Returns:
+        The options.
+    """
     options = value(ctx, name)
     if not any(["$(" in option for option in options]):
         return options

@@ -142,13 +142,13 @@ fn hip_archs(processors: &str) -> BTreeMap<String, Arch> {
     known
 }
 
-/// Device code is always relocatable, and only NVIDIA's has a stage that assembles it.
+/// Device code is always relocatable, and the device link assembles it.
 fn openmp_archs(names: &str) -> BTreeMap<String, Arch> {
     let arch = |name: &str| Arch {
         virtual_arch: name.to_owned(),
         rank: 0,
         made_from: vec![name.to_owned()],
-        is_assembled: name.starts_with("sm_"),
+        is_assembled: false,
         link: name.to_owned(),
         implies: vec!["rdc"],
     };

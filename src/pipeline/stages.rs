@@ -323,25 +323,18 @@ pub fn openmp() -> Vec<Stage> {
             .writes("host_ir", "{stem}.host.bc")
             .writes("log", "{stem}.log"),
         pass("openmp_device", "OpenmpDeviceCompile", Virtual)
-            .facts(&["device_runtime"])
             .reads(&["sources", "host_ir"])
             .writes("device_code", "{stem}.code")
-            .writes("assembler", "{stem}.ptxas")
             .writes("log", "{stem}.log"),
-        Stage::new("clang_ptxas", "OpenmpPtxas", Source, Real)
-            .facts(&["label", "ptxasopts"])
-            .sdks(&["cuda"])
-            .reads(&["device_code", "assembler"])
-            .writes("cubin", "{stem}.cubin"),
         Stage::new("openmp_package", "OpenmpPackage", Source, ONCE)
             .sdks(&["clang"])
-            .reads(&["device_code", "cubin"])
+            .reads(&["device_code"])
             .writes("fatbin", "{stem}.fatbin"),
     ];
     let host =
         pass("openmp_host", "OpenmpHostCompile", ONCE).facts(&["host_copts"]).reads(&["host_ir"]);
     let link = Stage::new("openmp_link", "OpenmpDeviceLink", Target, Link)
-        .facts(&["mode", "device_runtime"])
+        .facts(&["device_runtime", "ptxasopts"])
         .writes("linked_image", "{stem}.image");
     let stub =
         Stage::new("openmp_link_stub", "OpenmpLinkStub", Target, ONCE).reads(&["linked_image"]);

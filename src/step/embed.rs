@@ -36,9 +36,10 @@ pub fn object(sandbox: &Sandbox) -> Result<()> {
     if position(&object, PLACEHOLDER.as_bytes()).is_none() {
         return Ok(());
     }
-    sandbox.run(&words![
+    let command = words![
         format!("{}/bin/objcopy", host::GCC_ROOT),
         format!("--update-section={section}={}", sandbox.link_input("fatbin", "unit.fatbin")?),
         tmp("object"),
-    ])
+    ];
+    sandbox.run(&command)
 }

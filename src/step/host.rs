@@ -22,7 +22,7 @@ pub fn triple(root: &str) -> Result<String> {
     let folder = format!("{root}/lib/gcc");
     match fs::read_dir(&folder).at(&folder)?.next() {
         Some(entry) => Ok(entry.at(&folder)?.file_name().display().to_string()),
-        None => fail!("{folder} is empty; run `gpubuild cache clean`"),
+        None => fail!("{folder} is empty; delete that SDK's folder, and it is fetched again"),
     }
 }
 

@@ -40,13 +40,12 @@ pub fn assembler(sandbox: &Sandbox, driver: Vec<String>) -> Result<Vec<String>> 
 
 pub fn assemble(sandbox: &Sandbox) -> Result<()> {
     let request = sandbox.request;
-    let role = if request.inputs("ptx").next().is_some() { "ptx" } else { "device_code" };
     let files = words![
         "--gpu-name",
         request.one("real_arch")?,
         "--output-file",
         tmp("cubin"),
-        sandbox.link_input(role, "unit.ptx")?,
+        sandbox.link_input("ptx", "unit.ptx")?,
     ];
     sandbox.run(&[sandbox.read_words("assembler")?, files, flags::ptxas_options(request)].concat())
 }

@@ -4,7 +4,7 @@ use std::{env, fs, os::unix::fs::PermissionsExt, process::Command};
 
 use crate::support::{Engine, Project, assert_has, bazel, device_code, run};
 
-const TESTS: usize = 8;
+const TESTS: usize = 9;
 
 /// Puts failing compilers and linkers first on the command's `PATH`.
 fn with_broken_compilers<'a>(project: &Project, command: &'a mut Command) -> &'a mut Command {

@@ -110,7 +110,7 @@ fn the_examples_build_and_run_in_a_root_with_nothing_else() {
     let script = "/gpubuild test --offline //... && /gpubuild test --offline --cuda-compiler=clang //saxpy_cuda:all //rdc:all";
     assert_has(
         &run(root.args(["/bin/sh", "-c", script])).ok(),
-        &["8 passed, 0 failed", "3 passed, 0 failed"],
+        &["9 passed, 0 failed", "3 passed, 0 failed"],
     );
 }
 

@@ -15,12 +15,17 @@ both_engines!(
 
 /// The arch, format and kernels' symbols of each image in an output.
 fn images(project: &Project, output: &str) -> Vec<(String, String, Vec<String>)> {
-    let modules = gpubuild::inspect::modules(&project.read(output)).unwrap();
-    let summary = |image: gpubuild::inspect::Image| {
-        let format = serde_json::to_value(image.format).unwrap().as_str().unwrap().to_owned();
-        (image.arch, format, image.kernels.into_iter().map(|kernel| kernel.symbol).collect())
+    let listing =
+        run(project.gpubuild().args(["inspect", "--json"]).arg(project.bin(output))).stdout();
+    let listing: Json = serde_json::from_str(&listing).unwrap();
+    let items = |list: &Json| list.as_array().unwrap().clone();
+    let text = |value: &Json| value.as_str().unwrap().to_owned();
+    let summary = |image: Json| {
+        let symbols =
+            items(&image["kernels"]).iter().map(|kernel| text(&kernel["symbol"])).collect();
+        (text(&image["arch"]), text(&image["format"]), symbols)
     };
-    modules.into_iter().flatten().map(summary).collect()
+    items(&listing["modules"]).iter().flat_map(items).map(summary).collect()
 }
 
 #[test]
@@ -55,9 +60,9 @@ fn the_example_holds_its_images_and_is_reproducible() {
             run(project.gpubuild().arg("inspect").args(args).arg(project.bin(program)))
         };
         assert_has(&inspect(&[]).ok(), &["sm_80", "sm_90", "gfx90a"]);
-        assert!(serde_json::from_str::<Json>(&inspect(&["--json"]).stdout()).is_ok());
+
         inspect(&["--runs-on=gfx90a"]).ok();
-        inspect(&["--runs-on=gfx942"]).fails_with(&["gfx942"]);
+        inspect(&["--runs-on=gfx942"]).fails_with(&["no image for this GPU"]);
         (with_debug_information, device_code::section(&project.bin(program), ".llvm.offloading"))
     });
     assert!(built[0] == built[1]);

@@ -69,7 +69,7 @@ fn every_action_runs_remotely_and_a_second_checkout_runs_none() {
     };
     let (first, second) = (test("remote"), test("remote-in/another/folder"));
     for output in [&first, &second] {
-        assert_has(output, &["8 tests pass"]);
+        assert_has(output, &["9 tests pass"]);
     }
     let ran = |output| {
         processes(output)

@@ -86,6 +86,8 @@ pub fn cicc(sandbox: &Sandbox) -> Result<()> {
         driver.gencode(arch, &arch.replace("compute_", "lto_"));
     }
     let mut job = driver.jobs()?.of("cicc")?;
+    // The stub holds its own name, and must be the same for archs that do not change it.
+    job.set(STUB_OPTION, &tmp(STUB));
     sandbox.link_input("preprocessed", &format!("{arch}.cpp1.ii"))?;
     identify(sandbox, &mut job, &portable(request.one("src_name")?))?;
     sandbox.run(&job.0)?;
@@ -94,7 +96,7 @@ pub fn cicc(sandbox: &Sandbox) -> Result<()> {
     if request.output("ltoir").is_some() {
         sandbox.keep(&tmp(&format!("{arch}.ltoir")), "ltoir")?;
     }
-    sandbox.keep(&tmp(&format!("{arch}.stub.c")), "stub")
+    sandbox.keep(&tmp(STUB), "stub")
 }
 
 pub fn ptxas(sandbox: &Sandbox) -> Result<()> {

@@ -199,7 +199,7 @@ fn stable_names(jobs: &[Job]) -> Vec<(String, String)> {
         let with_suffix = |suffix| job.0.iter().find(|word| word.ends_with(suffix)).cloned();
         let arch = job.value("-arch").or(job.value("--arch")).unwrap_or_default();
         let found = match job.tool() {
-            "cicc" => [".cpp1.ii", ".ptx", ".ltoir", ".stub.c"]
+            "cicc" => [".cpp1.ii", ".ptx", ".ltoir"]
                 .map(|suffix| (with_suffix(suffix), format!("{arch}{suffix}")))
                 .to_vec(),
             "cudafe++" => vec![(with_suffix(".cudafe1.cpp"), "host.cpp".to_owned())],

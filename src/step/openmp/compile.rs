@@ -1,6 +1,6 @@
 //! From one source to one object, which holds relocatable code for each arch.
 
-use super::{Device, device_runtime, file_ids, write_package};
+use super::{Device, file_ids, write_package};
 use crate::step::{
     clang,
     dryrun::{self, Job},
@@ -9,7 +9,6 @@ use crate::step::{
     flags::Side,
     host,
     pack::Pack,
-    ptxas,
     sandbox::{SDK, Sandbox, tmp},
     words,
 };
@@ -33,7 +32,8 @@ fn driver(sandbox: &Sandbox, pack: &Pack, side: Side, arch: &str) -> Result<Vec<
             format!("--offload-arch={arch}"),
             format!("--cuda-path={SDK}/cuda"),
             "-Wno-unknown-cuda-version",
-            format!("--libomptarget-nvptx-bc-path={}", device_runtime(sandbox, arch)?),
+            // Otherwise each source would get a copy of the device runtime, and of its state.
+            "-foffload-lto",
         ],
         Device::Amd => words![
             format!("--offload-arch={arch}"),
@@ -81,26 +81,13 @@ pub fn device(sandbox: &Sandbox) -> Result<()> {
     let mut job = find(jobs(sandbox, &pack, Side::Device, arch)?, "-fopenmp-is-target-device")?;
     job.set("-fopenmp-host-ir-file-path", &sandbox.link_input("host_ir", "host.bc")?);
     job.set("-o", &tmp("device_code"));
-    sandbox.run(&job.0)?;
-    if Device::of(arch) != Device::Nvidia {
-        return sandbox.write_words("assembler", &[]);
-    }
-    let ptx = ptxas::with_relative_paths(&sandbox.read(&tmp("device_code"))?);
-    sandbox.write(&tmp("device_code"), ptx)?;
-    sandbox.write_words(
-        "assembler",
-        &ptxas::assembler(sandbox, driver(sandbox, &pack, Side::Device, arch)?)?,
-    )
+    sandbox.run(&job.0)
 }
 
 pub fn package(sandbox: &Sandbox) -> Result<()> {
-    let request = sandbox.request;
-    let unassembled = request
-        .inputs("device_code")
-        .filter(|input| Device::of(input.virtual_arch) != Device::Nvidia);
     let images =
-        request.inputs("cubin").chain(unassembled).map(|input| (input.virtual_arch, input.path));
-    write_package(sandbox, &images.collect::<Vec<_>>(), &tmp("fatbin"))
+        sandbox.request.inputs("device_code").map(|input| (input.virtual_arch, input.path));
+    write_package(sandbox, &images.collect::<Vec<_>>(), false, &tmp("fatbin"))
 }
 
 pub fn host(sandbox: &Sandbox) -> Result<()> {

@@ -1,42 +1,93 @@
-//! The device link of a target and its dependencies, and the object that registers its images.
+//! Links the device code of a target and its dependencies with the device runtime, for one arch.
 
-use std::{collections::BTreeSet, fmt::Write, fs};
-
-use super::{Device, SECTION, device_runtime, packager, write_package};
+use super::{Device, packager};
 use crate::step::{
-    error::{At, Result, fail},
+    error::{Result, fail},
+    flags,
     host::{self, GCC_ROOT},
-    position, rdc,
+    position, ptxas, rdc,
+    request::Request,
     sandbox::{SDK, Sandbox, tmp},
     words,
 };
 
-/// Starts the symbol of each region's and variable's entry in a host object.
-const ENTRY: &str = ".offloading.entry.";
-const REGION: &str = "__omp_offloading_";
-const SECTION_TYPE: &str = "0x6fff4c0b";
+/// In every mode: unoptimised, the AMD back end crashes on the runtime. Functions that were
+/// compiled without optimisation stay so.
+const LINK_OPTIMISATION: &str = "--plugin-opt=O2";
+/// The newest PTX that clang 19 knows, for which its driver compiles the sources.
+const PTX_VERSION: &str = "+ptx85";
+
+/// The target's file that replaces the device runtime of `arch`, if it has one.
+fn replacement<'a>(request: &'a Request, arch: &str) -> Result<Option<&'a String>> {
+    let arch_of = |file: &'a str| {
+        let last = file.strip_suffix(".bc")?.rsplit(['-', '/']).next()?;
+        (Device::of(last) != Device::Cpu).then_some(last)
+    };
+    let files = request.all("device_runtime").iter();
+    match files.filter(|file| arch_of(file).is_none_or(|own| own == arch)).collect::<Vec<_>>()[..] {
+        [] => Ok(None),
+        [file] => Ok(Some(file)),
+        [first, second, ..] => fail!(
+            "{}: both {first} and {second} of `device_runtime` are for {arch}. End each name with `-<arch>.bc`.",
+            request.one("label")?
+        ),
+    }
+}
+
+/// The path in the sandbox of the device runtime's bitcode for `arch`.
+fn device_runtime(sandbox: &Sandbox, arch: &str) -> Result<String> {
+    if let Some(file) = replacement(sandbox.request, arch)? {
+        return sandbox.link(file, &tmp("runtime.bc")).map(|()| tmp("runtime.bc"));
+    }
+    let family = if Device::of(arch) == Device::Amd { "amdgpu" } else { "nvptx" };
+    Ok(format!("{SDK}/openmp/lib/libomptarget-{family}-{arch}.bc"))
+}
 
 /// Takes the code for `arch` out of the archives, and returns the files' paths.
 fn extract(sandbox: &Sandbox, arch: &str) -> Result<Vec<String>> {
+    let (triple, suffix) = (Device::of(arch).triple(), Device::of(arch).suffix());
     let mut files = Vec::new();
     for archive in rdc::link_archives(sandbox)? {
-        sandbox.run(&words![packager(), archive, format!("--image=arch={arch},kind=openmp")])?;
-        // It numbers them, in the working folder. nvlink goes by the suffix.
+        let command = words![packager(), archive, format!("--image=arch={arch},kind=openmp")];
+        sandbox.run(&command)?;
+        // It numbers them, in the working folder.
         let stem = archive.rsplit('/').next().unwrap_or_default().trim_end_matches(".a");
-        let (suffix, new_suffix) = match Device::of(arch) {
-            Device::Nvidia => ("o", "cubin"),
-            Device::Amd => ("bc", "bc"),
-            Device::Cpu => ("o", "o"),
-        };
-        let names = (0..)
-            .map(|index| format!("{stem}-{}-{arch}.{index}.{suffix}", Device::of(arch).triple()));
+        let names = (0..).map(|index| format!("{stem}-{triple}-{arch}.{index}.{suffix}"));
         for name in names.take_while(|name| sandbox.path(name).exists()) {
-            let role = format!("{}.{new_suffix}", files.len());
+            let role = format!("{}.{suffix}", files.len());
             sandbox.keep(&name, &role)?;
             files.push(tmp(&role));
         }
     }
     Ok(files)
+}
+
+/// Turns bitcode `files` into one cubin, and returns the command that links it.
+fn nvlink(sandbox: &Sandbox, arch: &str, files: Vec<String>) -> Result<Vec<String>> {
+    let (ptx_file, cubin) = (tmp("linked.ptx"), tmp("linked.cubin"));
+    let optimiser = words![
+        format!("{SDK}/clang/bin/clang-nvlink-wrapper"),
+        "--arch",
+        arch,
+        "--feature",
+        PTX_VERSION,
+        LINK_OPTIMISATION,
+        "--lto-emit-asm",
+        "-o",
+        ptx_file,
+    ];
+    sandbox.run(&[optimiser, files, words![device_runtime(sandbox, arch)?]].concat())?;
+    let ptx = ptxas::with_relative_paths(&sandbox.read(&ptx_file)?);
+    sandbox.write(&ptx_file, &ptx)?;
+    let holds = |text: &str| position(&ptx, text.as_bytes()).is_some();
+    let debug = Vec::from_iter(holds(&format!("\n.target {arch}, debug")).then(|| "-g".to_owned()));
+    let lines =
+        Vec::from_iter((debug.is_empty() && holds("\n\t.loc")).then(|| "-lineinfo".to_owned()));
+    let assembler =
+        words![format!("{SDK}/cuda/bin/ptxas"), "-c", "-arch", arch, ptx_file, "-o", cubin];
+    sandbox
+        .run(&[assembler, debug.clone(), lines, flags::ptxas_options(sandbox.request)].concat())?;
+    Ok([words![format!("{SDK}/cuda/bin/nvlink"), "-arch", arch, cubin], debug].concat())
 }
 
 pub fn device_link(sandbox: &Sandbox) -> Result<()> {
@@ -46,100 +97,27 @@ pub fn device_link(sandbox: &Sandbox) -> Result<()> {
     if files.is_empty() {
         return sandbox.write(&tmp("linked_image"), "");
     }
-    let is_debug = request.one("mode")? == "dbg" || crate::step::flags::has_device_debug(request);
-    let (linker, libraries) = match Device::of(arch) {
-        Device::Nvidia => (
-            words![format!("{SDK}/cuda/bin/nvlink"), "-arch", arch],
-            Vec::from_iter(is_debug.then(|| "-g".to_owned())),
-        ),
-        Device::Amd => (
+    let linker = match Device::of(arch) {
+        Device::Nvidia => nvlink(sandbox, arch, files)?,
+        Device::Amd => [
             words![format!("{SDK}/clang/bin/lld"), "-flavor", "gnu", "-shared", "--no-undefined"],
+            files,
             words![
                 device_runtime(sandbox, arch)?,
-                format!("-plugin-opt=mcpu={arch}"),
-                format!("-plugin-opt=O{}", if is_debug { 0 } else { 2 }),
+                format!("--plugin-opt=mcpu={arch}"),
+                LINK_OPTIMISATION
             ],
-        ),
-        Device::Cpu => (
-            [
-                words![format!("{GCC_ROOT}/bin/gcc"), "-shared", "-Wl,-Bsymbolic"],
-                host::link_flags(GCC_ROOT),
-            ]
-            .concat(),
+        ]
+        .concat(),
+        Device::Cpu => [
+            words![format!("{GCC_ROOT}/bin/gcc"), "-shared", "-Wl,-Bsymbolic"],
+            host::link_flags(GCC_ROOT),
+            files,
             host::system_libraries(),
-        ),
+        ]
+        .concat(),
     };
-    let output = words!["-o", tmp("linked_image")];
-    sandbox.run(&[linker, output, files, libraries, request.all("linkopts").to_vec()].concat())
-}
-
-fn c_string(text: &str) -> String {
-    let escaped = text.bytes().fold(String::new(), |mut escaped, byte| {
-        let _ = write!(escaped, "\\{byte:03o}");
-        escaped
-    });
-    format!("\"{escaped}\"")
-}
-
-pub fn link_stub(sandbox: &Sandbox) -> Result<()> {
-    let request = sandbox.request;
-    let nm = words![format!("{GCC_ROOT}/bin/nm"), "--defined-only", "--just-symbols"];
-    let listing = sandbox.capture(&[nm, rdc::link_archives(sandbox)?].concat())?;
-    let names: BTreeSet<&str> =
-        listing.lines().filter_map(|line| line.strip_prefix(ENTRY)).collect();
-
-    let mut assembly = rdc::marker_assembly(request);
-    let (mut declarations, mut images, mut packages) = (Vec::new(), Vec::new(), Vec::new());
-    for input in request.inputs("linked_image") {
-        let (arch, image) = (input.real_arch, fs::read(input.path).at(input.path)?);
-        let symbols: BTreeSet<&[u8]> = image.split(|byte| *byte == 0).collect();
-        // A linker may store one name as the end of another.
-        let is_missing = |name: &&&str| {
-            name.starts_with(REGION)
-                && !symbols.contains(name.as_bytes())
-                && position(&image, name.as_bytes()).is_none()
-        };
-        if let Some(name) = names.iter().find(is_missing) {
-            return fail!(
-                "{}: a dependency has no code for {arch} (its region {name}). Add {arch} to that target's `archs`.",
-                request.one("label")?
-            );
-        }
-        if image.is_empty() {
-            continue;
-        }
-        let file = tmp(&format!("{arch}.package"));
-        write_package(sandbox, &[(arch, input.path)], &file)?;
-        let package = sandbox.read(&file)?;
-        let start = position(&package, b"\x7fELF").unwrap_or_default();
-        let _ = writeln!(
-            assembly,
-            ".pushsection {SECTION},\"a\",@{SECTION_TYPE}\n.p2align 3\n{arch}_package: .incbin \"{file}\"\n.popsection"
-        );
-        declarations.push(format!(
-            "extern const char {arch}_package[] __attribute__((visibility(\"hidden\")));\n"
-        ));
-        images.push(format!(
-            "{{{arch}_package + {start}, {arch}_package + {}}}",
-            start + image.len()
-        ));
-        packages.extend(package);
-    }
-    sandbox.write(&tmp("linked_fatbin"), packages)?;
-
-    let names: Vec<String> = names.into_iter().map(c_string).collect();
-    let source = format!(
-        "asm({});\n{}#define IMAGES {}\n#define NAMES {}\n{}",
-        c_string(&assembly),
-        declarations.concat(),
-        images.join(","),
-        names.join(","),
-        if images.is_empty() { "" } else { include_str!("register.c") },
-    );
-    sandbox.write(&tmp("device_link.c"), source)?;
-    let files = words!["-O1", "-c", tmp("device_link.c"), "-o", tmp("device_link.o")];
     sandbox.run(
-        &[words![format!("{GCC_ROOT}/bin/gcc")], host::compile_flags(GCC_ROOT), files].concat(),
-    )?;
-    host::archive_objects(sandbox, vec![tmp("device_link.o")], "link_archive")
+        &[linker, words!["-o", tmp("linked_image")], request.all("linkopts").to_vec()].concat(),
+    )
 }
