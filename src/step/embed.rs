@@ -3,7 +3,7 @@
 //! The host pass then waits for no device pass, and outlives changes to the device code.
 
 use super::{
-    error::{At, Result},
+    error::{At, Result, fail},
     hip, host, openmp, position,
     sandbox::{Sandbox, tmp},
     words,
@@ -32,6 +32,11 @@ pub fn object(sandbox: &Sandbox) -> Result<()> {
         (_, true) => "__nv_relfatbin",
         (_, false) => ".nv_fatbin",
     };
+    if !object.starts_with(b"\x7fELF") || position(&object, b"\0.gnu.lto_.symtab").is_some() {
+        return fail!(
+            "the host compiler optimises at link time, and no option says so. Add `-flto` to `host_copts`."
+        );
+    }
     // clang leaves the fatbin out of an object with nothing to register.
     if position(&object, PLACEHOLDER.as_bytes()).is_none() {
         return Ok(());

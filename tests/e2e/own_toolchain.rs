@@ -71,4 +71,8 @@ fn gpu_sources_share_its_compiler_headers_and_abi() {
     project
         .build(&[own, "--@rules_gpu//:host_compiler=pinned", "//uses_own:nvcc"])
         .fails_with(&["own.h: No such file"]);
+
+    // Device code cannot be put into such an object afterwards.
+    project.write("own/gcc.sh", "#!/bin/sh\nexec gcc -flto \"$@\"\n");
+    project.build(&[own, "//uses_own:nvcc"]).fails_with(&["Add `-flto` to `host_copts`"]);
 }
