@@ -20,6 +20,7 @@ pub enum Vendor {
 pub struct Catalog {
     pub default_archs: String,
     pub clang_recipe: String,
+    pub profile_recipe: String,
     pub releases: BTreeMap<String, Release>,
     #[serde(default)]
     pub clang: BTreeMap<String, Clang>,

@@ -248,7 +248,7 @@ impl Sdk {
     }
 
     pub fn clang_profile(&self) -> ComponentId {
-        ComponentId::new("clang_profile", &self.clang).on(self.target)
+        ComponentId::new(&self.vendor.catalog().profile_recipe, &self.clang).on(self.target)
     }
 
     /// The component that stages know as `name`.

@@ -57,9 +57,10 @@ pub fn is_visible(request: &Request, pack: &Pack) -> bool {
             .iter()
             .any(|part| option.contains(part))
     };
+    let toolkit = format!("{SDK}/cuda/");
     let folders = scan::searched_folders(request, &pack.search_path);
     flags::user_options(request).any(reads_more)
         || pack.defines.iter().any(|define| define.contains(MARK))
-        || folders.iter().any(|folder| folder.starts_with('/') || folder.starts_with(SDK))
+        || folders.iter().any(|folder| folder.starts_with('/') || folder.starts_with(&toolkit))
         || follow(request, pack).is_none()
 }

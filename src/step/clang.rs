@@ -201,6 +201,18 @@ pub fn device(sandbox: &Sandbox) -> Result<()> {
     sandbox.run(&command)
 }
 
+/// Runs a host pass that lacks only `-o`.
+pub fn compile_object(sandbox: &Sandbox, mut command: Vec<String>) -> Result<()> {
+    let is_profiled =
+        |option: &String| option.starts_with("-fprofile-") && option.contains("generate");
+    if command.iter().any(is_profiled) {
+        // clang's driver would ask the linker for the profile writer; GCC's, which links, does not.
+        sandbox.write(&tmp("profile.h"), "asm(\".globl __llvm_profile_runtime\");\n")?;
+        command.extend(words!["-include", tmp("profile.h")]);
+    }
+    host::compile_object(sandbox, command)
+}
+
 pub fn host(sandbox: &Sandbox) -> Result<()> {
     let request = sandbox.request;
     let mut command = pass(sandbox)?;
@@ -210,14 +222,7 @@ pub fn host(sandbox: &Sandbox) -> Result<()> {
         let fatbin = embed::fatbin_or_placeholder(sandbox)?;
         command.extend(words!["-Xclang", "-fcuda-include-gpubinary", "-Xclang", fatbin]);
     }
-    let is_profiled =
-        |option: &String| option.starts_with("-fprofile-") && option.contains("generate");
-    if command.iter().any(is_profiled) {
-        // clang's driver would ask the linker for the profile writer; GCC's, which links, does not.
-        sandbox.write(&tmp("profile.h"), "asm(\".globl __llvm_profile_runtime\");\n")?;
-        command.extend(words!["-include", tmp("profile.h")]);
-    }
-    host::compile_object(sandbox, command)?;
+    compile_object(sandbox, command)?;
     match (has_rdc, is_hip(request)) {
         (true, true) if is_whole => hip::embed_bitcode(sandbox),
         (true, false) => set_module_id(sandbox),

@@ -87,37 +87,46 @@ fn regions_run_on_a_device(project: &Project) {
         rules,
         &[("shared.c", SHARED), ("step.c", STEP), ("main.cc", main)],
     );
-    for option in ["--cxxopt=-std=c++20", "--copt=-fsanitize=undefined"] {
-        project
-            .build(&[
-                option,
-                "--linkopt=-fsanitize=undefined",
-                "--copt=-fno-sanitize-recover",
-                "//offloaded:all",
-            ])
-            .ok();
+    for option in ["--cxxopt=-std=c++20", "--copt=-fprofile-generate"] {
+        project.build(&[option, "--linkopt=-fprofile-generate", "//offloaded:all"]).ok();
         for program in ["apart", "joined"] {
+            let folder = tempfile::tempdir().unwrap();
             let mut program = Command::new(project.bin(&format!("offloaded/{program}")));
+            program.current_dir(&folder);
             assert_eq!(
                 run(program.env_clear().env("OMP_TARGET_OFFLOAD", "mandatory")).ok(),
                 "11 21"
             );
+            assert_eq!(fs::read_dir(&folder).unwrap().count() > 0, option.contains("profile"));
         }
     }
 }
 
 const REGION: &str = "void region() {\n#pragma omp target\n{} }";
 
+const PRINTING: &str = "#include <cassert>\n#include <cstdio>\nvoid region(int n) {\n#pragma omp target\n{ assert(n);\n\
+    #if !defined(GUARDED) || !defined(__AMDGPU__)\nprintf(\"%d\", n);\n#endif\n} }";
+
 fn mistakes_name_their_cure(project: &Project) {
     let rules = r#"openmp_library(name = "unknown", srcs = ["region.cc"], archs = ["sm_100"])
         openmp_library(name = "narrow", srcs = ["region.cc"], archs = ["sm_80"])
         openmp_library(name = "wide", archs = ["sm_80", "gfx90a"], deps = [":narrow"])
+        openmp_library(name = "printing", srcs = ["printing.cc"], archs = ["gfx90a"])
+        openmp_library(name = "asserting", srcs = ["printing.cc"], archs = ["sm_80", "gfx90a"], defines = ["GUARDED"])
         [openmp_library(name = arch, srcs = ["undefined.cc"], archs = [arch]) for arch in ["sm_80", "gfx90a"]]"#;
     let undefined = "void elsewhere();\nvoid region() {\n#pragma omp target\nelsewhere(); }";
-    project.package("unoffloaded", rules, &[("region.cc", REGION), ("undefined.cc", undefined)]);
+    project.package(
+        "unoffloaded",
+        rules,
+        &[("region.cc", REGION), ("undefined.cc", undefined), ("printing.cc", PRINTING)],
+    );
+    for mode in ["dbg", "fastbuild"] {
+        project.build(&["-c", mode, "//unoffloaded:asserting"]).ok();
+    }
     for (target, parts) in [
         ("unknown", ["no device library for `sm_100`", "sm_90"]),
         ("wide", ["a dependency has no code for gfx90a", "`archs`"]),
+        ("printing", ["no printf for gfx90a", "#ifndef __AMDGPU__"]),
         ("sm_80", ["elsewhere", "`declare target`"]),
         ("gfx90a", ["elsewhere", "`declare target`"]),
     ] {

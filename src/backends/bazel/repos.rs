@@ -199,7 +199,7 @@ fn component_build(id: &ComponentId, sdks: &[Sdk]) -> Result<String> {
     let mut rules = vec![Call::rule("filegroup", "files").with("srcs", top)];
     match id.recipe.as_str() {
         "gcc" | "gcc_aarch64" => rules.push(host_toolchain(id)?),
-        "clang_profile" => rules
+        recipe if recipe.ends_with("clang_profile") => rules
             .push(Call::rule("sdk_library", "libraries").with("static", Call::glob(["lib/*.a"]))),
         _ => {}
     }

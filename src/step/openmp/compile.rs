@@ -7,7 +7,6 @@ use crate::step::{
     embed,
     error::{Result, fail},
     flags::Side,
-    host,
     pack::Pack,
     sandbox::{SDK, Sandbox, tmp},
     words,
@@ -105,5 +104,5 @@ pub fn host(sandbox: &Sandbox) -> Result<()> {
         Some(_) => words![pack.source_argument()],
         None => words!["-xir", sandbox.link_input("host_ir", "host.bc")?],
     });
-    host::compile_object(sandbox, command)
+    clang::compile_object(sandbox, command)
 }

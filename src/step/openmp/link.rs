@@ -62,6 +62,18 @@ fn extract(sandbox: &Sandbox, arch: &str) -> Result<Vec<String>> {
     Ok(files)
 }
 
+/// Mends what ptxas objects to in LLVM 19's debug information.
+fn with_valid_debug_information(ptx: &str) -> String {
+    let is_empty = !ptx.contains(".debug_info");
+    let mend = |line: &str| match line.strip_prefix(".b64 ") {
+        // The variable of an `assert`, by the name that it had before it was made valid.
+        Some(name) if name.starts_with("__") => format!(".b64 {}", name.replace('.', "_$_")),
+        _ if is_empty && line.starts_with(".target ") => line.replace(", debug", ""),
+        _ => line.to_owned(),
+    };
+    ptx.split_inclusive('\n').map(mend).collect()
+}
+
 /// Turns bitcode `files` into one cubin, and returns the command that links it.
 fn nvlink(sandbox: &Sandbox, arch: &str, files: Vec<String>) -> Result<Vec<String>> {
     let (ptx_file, cubin) = (tmp("linked.ptx"), tmp("linked.cubin"));
@@ -78,8 +90,9 @@ fn nvlink(sandbox: &Sandbox, arch: &str, files: Vec<String>) -> Result<Vec<Strin
     ];
     sandbox.run(&[optimiser, files, words![device_runtime(sandbox, arch)?]].concat())?;
     let ptx = ptxas::with_relative_paths(&sandbox.read(&ptx_file)?);
+    let ptx = with_valid_debug_information(&String::from_utf8_lossy(&ptx));
     sandbox.write(&ptx_file, &ptx)?;
-    let holds = |text: &str| position(&ptx, text.as_bytes()).is_some();
+    let holds = |text: &str| ptx.contains(text);
     let debug = Vec::from_iter(holds(&format!("\n.target {arch}, debug")).then(|| "-g".to_owned()));
     let lines =
         Vec::from_iter((debug.is_empty() && holds("\n\t.loc")).then(|| "-lineinfo".to_owned()));
@@ -88,6 +101,51 @@ fn nvlink(sandbox: &Sandbox, arch: &str, files: Vec<String>) -> Result<Vec<Strin
     sandbox
         .run(&[assembler, debug.clone(), lines, flags::ptxas_options(sandbox.request)].concat())?;
     Ok([words![format!("{SDK}/cuda/bin/nvlink"), "-arch", arch, cubin], debug].concat())
+}
+
+/// The command that links bitcode `files` into a code object.
+fn lld(sandbox: &Sandbox, arch: &str, files: Vec<String>) -> Result<Vec<String>> {
+    let mut command =
+        words![format!("{SDK}/clang/bin/lld"), "-flavor", "gnu", "-shared", "--no-undefined"];
+    command.extend(words![format!("--plugin-opt=mcpu={arch}"), LINK_OPTIMISATION]);
+    // The pinned runtime prints through a C library for GPUs, which no package has.
+    if replacement(sandbox.request, arch)?.is_none() {
+        for file in &files {
+            if position(&sandbox.read(file)?, b"__llvm_omp_vprintf").is_some() {
+                return fail!(
+                    "{}: the pinned runtime has no printf for {arch}. Put the call under `#ifndef __AMDGPU__`, \
+                     or name another runtime in `device_runtime`.",
+                    sandbox.request.one("label")?
+                );
+            }
+        }
+        // A failed assertion then traps without a message.
+        sandbox.write(
+            &tmp("mute.c"),
+            "void *stdout;\nint rpc_fprintf(void *a, void *b, void *c, long d) { return -1; }\n",
+        )?;
+        let target = words![
+            format!("--target={}", Device::Amd.triple()),
+            format!("-mcpu={arch}"),
+            "-nogpulib"
+        ];
+        let files = words![
+            "-O2",
+            "-fvisibility=hidden",
+            "-flto",
+            "-c",
+            "-xc",
+            tmp("mute.c"),
+            "-o",
+            tmp("mute.bc")
+        ];
+        sandbox.run(
+            &[words![format!("{SDK}/clang/bin/clang++"), "--no-default-config"], target, files]
+                .concat(),
+        )?;
+        command.push(tmp("mute.bc"));
+    }
+    Ok([command, files, words![device_runtime(sandbox, arch)?]].concat())
 }
 
 pub fn device_link(sandbox: &Sandbox) -> Result<()> {
@@ -99,16 +157,7 @@ pub fn device_link(sandbox: &Sandbox) -> Result<()> {
     }
     let linker = match Device::of(arch) {
         Device::Nvidia => nvlink(sandbox, arch, files)?,
-        Device::Amd => [
-            words![format!("{SDK}/clang/bin/lld"), "-flavor", "gnu", "-shared", "--no-undefined"],
-            files,
-            words![
-                device_runtime(sandbox, arch)?,
-                format!("--plugin-opt=mcpu={arch}"),
-                LINK_OPTIMISATION
-            ],
-        ]
-        .concat(),
+        Device::Amd => lld(sandbox, arch, files)?,
         Device::Cpu => [
             words![format!("{GCC_ROOT}/bin/gcc"), "-shared", "-Wl,-Bsymbolic"],
             host::link_flags(GCC_ROOT),

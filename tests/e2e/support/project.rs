@@ -7,7 +7,7 @@ use std::{
     sync::{Mutex, MutexGuard, Once, PoisonError},
 };
 
-use gpubuild::sdk::{catalog::Vendor, request::Request, tag::SdkTag};
+use gpubuild::sdk::{request::Request, tag::SdkTag};
 use walkdir::WalkDir;
 
 use super::{GPUBUILD, Outcome, bazel, repository, run, scratch, tools};
@@ -46,9 +46,10 @@ fn fetch_for_bazel() {
         for sdk in request.all_sdks().unwrap() {
             let runtimes = sdk.targets.iter().filter(|(name, _)| name.ends_with("_runtime"));
             let runtimes = runtimes.map(|(_, target)| sdk.component_of(target));
-            let profile = (sdk.vendor != Vendor::Openmp).then(|| sdk.clang_profile());
-            for id in
-                [sdk.toolkit(), sdk.gcc(), sdk.clang()].into_iter().chain(runtimes).chain(profile)
+            for id in [sdk.toolkit(), sdk.gcc(), sdk.clang()]
+                .into_iter()
+                .chain(runtimes)
+                .chain([sdk.clang_profile()])
             {
                 tools::component(&id.recipe, &id.version);
             }
