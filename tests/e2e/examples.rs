@@ -88,9 +88,9 @@ fn the_previous_bazel_builds_them_too() {
     project.bazel_version = bazel::PREVIOUS;
     let output = run_in(
         project.add_examples(),
-        &["test", "//saxpy_cuda:all", "//saxpy_hip:all", "//rdc:all"],
+        &["test", "//saxpy_cuda:all", "//saxpy_hip:all", "//rdc:all", "//openmp:all"],
     );
-    assert_has(&output, &["4 tests pass"]);
+    assert_has(&output, &["5 tests pass"]);
 }
 
 #[test]
