@@ -1,4 +1,4 @@
-//! Hermetic CUDA and HIP builds from BUILD files; docs/architecture.md is the map.
+//! Hermetic CUDA, HIP and OpenMP builds from BUILD files; docs/architecture.md is the map.
 
 pub mod backends;
 pub mod cli;

@@ -28,7 +28,7 @@ use crate::{
 /// Analysis recurses once per level of dependencies. Untouched stack costs no memory.
 const STACK_SIZE: usize = 1 << 30;
 
-/// Hermetic CUDA and HIP builds from BUILD files, without Bazel.
+/// Hermetic CUDA, HIP and OpenMP builds from BUILD files, without Bazel.
 #[derive(Parser)]
 #[command(version, after_help = "Example: gpubuild test //...")]
 struct Cli {

@@ -111,7 +111,7 @@ fn device_options(request: &Request) -> Result<Vec<String>> {
         (fast, "-ffast-math"),
         (fast || has("gpu_flush_denormals"), "-fgpu-flush-denormals-to-zero"),
         (fast || has("gpu_approx_transcendentals"), "-fgpu-approx-transcendentals"),
-        (!is_hip(request) && has("gpu_short_pointers"), "-fcuda-short-ptr"),
+        (request.one("language")? == "cuda" && has("gpu_short_pointers"), "-fcuda-short-ptr"),
         (is_hip(request) && has("gpu_wave64"), "-mwavefrontsize64"),
         (is_hip(request), "--no-gpu-bundle-output"),
     ];

@@ -28,7 +28,7 @@ pub struct Job(pub Vec<String>);
 impl Job {
     pub fn tool(&self) -> &str {
         let program = self.0.first().map_or("", String::as_str);
-        program.rsplit('/').next().unwrap_or(program)
+        super::base_name(program)
     }
 
     pub fn has(&self, word: &str) -> bool {

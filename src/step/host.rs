@@ -5,6 +5,7 @@
 use std::fs;
 
 use super::{
+    base_name,
     error::{At, Result, fail},
     flags::{self, Side},
     pack::Pack,
@@ -58,6 +59,12 @@ pub fn link_flags(root: &str) -> Vec<String> {
 /// What follows the objects and libraries of every link.
 pub fn system_libraries() -> Vec<String> {
     words!["-l:libstdc++.a", "-lm", "-lpthread", "-ldl", "-lrt"]
+}
+
+/// Runs the pinned GCC on a C file of our own.
+pub fn run_gcc(sandbox: &Sandbox, arguments: Vec<String>) -> Result<()> {
+    sandbox
+        .run(&[words![format!("{GCC_ROOT}/bin/gcc")], compile_flags(GCC_ROOT), arguments].concat())
 }
 
 /// What a host compile makes: the finished object, or one that awaits its device code.
@@ -121,8 +128,7 @@ pub fn link_numbered<'a>(
     files: impl Iterator<Item = &'a str>,
 ) -> Result<Vec<String>> {
     let link = |(index, file): (usize, &str)| {
-        let base_name = file.rsplit('/').next().unwrap_or(file);
-        let name = tmp(&format!("{folder}/{index}/{base_name}"));
+        let name = tmp(&format!("{folder}/{index}/{}", base_name(file)));
         sandbox.link(file, &name).map(|()| name)
     };
     files.enumerate().map(link).collect()

@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use super::{includes, pack::Pack};
+use super::{base_name, includes, pack::Pack};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Event {
@@ -145,9 +145,8 @@ impl Reader<'_> {
         let quoted = operand.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
         let name = quoted.or_else(|| operand.strip_prefix('<')?.strip_suffix('>'))?;
         // Only one file may have the name, so the order of the search does not matter.
-        let base_name = name.rsplit('/').next()?;
         let mut namesakes =
-            self.pack.file_names().filter(|file| file.rsplit('/').next() == Some(base_name));
+            self.pack.file_names().filter(|file| base_name(file) == base_name(name));
         let Some(file) = namesakes.next() else {
             self.events.push(Event::Header(name.to_owned()));
             return Some(());

@@ -1,6 +1,7 @@
 //! What the device links of CUDA and HIP share.
 
 use super::{
+    base_name,
     error::Result,
     request::Request,
     sandbox::{Sandbox, tmp},
@@ -13,8 +14,8 @@ pub fn link_archives(sandbox: &Sandbox) -> Result<Vec<String>> {
     let archives = own.chain(request.all("dep_archives").iter().map(String::as_str));
     let link = |(index, archive): (usize, &str)| {
         // nvcc goes by the suffix, and splits names at commas.
-        let base_name = archive.rsplit('/').next().unwrap_or(archive);
-        let stem = base_name.rsplit_once('.').map_or(base_name, |(stem, _)| stem);
+        let file = base_name(archive);
+        let stem = file.rsplit_once('.').map_or(file, |(stem, _)| stem);
         let stem = stem.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
         let name = tmp(&format!("{index}/{stem}.a"));
         sandbox.link(archive, &name).map(|()| name)

@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::{
-    arch_list,
+    arch_list, base_name,
     error::{At, Result},
     flags,
     includes::{self, IDENTITY, INCLUDE_INDEX, Include},
@@ -71,10 +71,6 @@ pub fn name_in<'a>(folder: &str, file: &'a str) -> Option<&'a str> {
         "." => Some(file),
         _ => file.strip_prefix(folder)?.strip_prefix('/'),
     }
-}
-
-fn base_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 fn is_in_sdk(request: &Request, path: &str) -> bool {

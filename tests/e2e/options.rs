@@ -195,7 +195,7 @@ fn a_projects_header_is_included_first(project: &Project) {
 }
 
 fn locations_name_files_in_macros_and_link_options(project: &Project) {
-    let rules = r#"cuda_binary(name = "k", srcs = ["k.cu"], archs = ["sm_80"], data = ["a.txt", "b.txt", ":both"], defines = ['ONE="$(rootpath a.txt)"'], local_defines = ['ALL="$(locations :both)"'], host_linkopts = ["$(location value.ld)"], additional_linker_inputs = ["value.ld"])
+    let rules = r#"cuda_binary(name = "k", srcs = ["k.cu"], archs = ["sm_80"], data = ["a.txt", "b.txt", ":both"], defines = ['ONE="$(rootpath a.txt) $(rlocationpath a.txt)"'], local_defines = ['ALL="$(locations :both)"'], host_linkopts = ["$(location value.ld)"], additional_linker_inputs = ["value.ld"])
         filegroup(name = "both", srcs = ["b.txt", "a.txt"])"#;
     let source = "#include <cstdio>\nextern \"C\" char first[], second[];\nint main() { std::printf(ONE \",\" ALL \",%d\", int(second - first)); }";
     project.package("located", rules, &[("k.cu", source), ("a.txt", ""), ("b.txt", "")]);
@@ -204,7 +204,7 @@ fn locations_name_files_in_macros_and_link_options(project: &Project) {
         project.build(&["//located:k"]).ok();
         assert_eq!(
             project.execute("located/k"),
-            format!("located/a.txt,located/a.txt located/b.txt,{distance}")
+            format!("located/a.txt _main/located/a.txt,located/a.txt located/b.txt,{distance}")
         );
     }
 }

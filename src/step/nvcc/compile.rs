@@ -2,6 +2,7 @@
 
 use super::driver::{Driver, Jobs, UNIT, cubin_name};
 use crate::step::{
+    base_name,
     dryrun::Job,
     embed,
     error::{At, Result, fail},
@@ -38,8 +39,7 @@ fn source_jobs(sandbox: &Sandbox, side: Side, pack: &Pack, arch: &str) -> Result
 /// symbols. nvcc derives the id from the absolute path, and in a pass that all others wait for.
 fn identify(sandbox: &Sandbox, job: &mut Job, source: &str) -> Result<()> {
     let id = sandbox.request.unit_id(source)?;
-    let base_name = source.rsplit('/').next().unwrap_or(source);
-    let name = base_name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    let name = base_name(source).replace(|c: char| !c.is_ascii_alphanumeric(), "_");
     sandbox
         .write(&tmp("module_id"), format!("_{}_{}_{name}_{}", &id[..8], name.len(), &id[8..]))?;
     job.0.retain(|word| word != "--gen_module_id_file");

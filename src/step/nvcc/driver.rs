@@ -1,6 +1,7 @@
 //! Asks nvcc which commands it would run, and gives their files names that do not vary.
 
 use crate::step::{
+    base_name,
     dryrun::{self, Job},
     error::{Result, fail},
     flags::{self, Side},
@@ -143,9 +144,7 @@ impl<'a> Driver<'a> {
         let renames = stable_names(&jobs);
         for job in &mut jobs {
             job.0[0] = match job.tool() {
-                tool if self.host_compiler.rsplit('/').next() == Some(tool) => {
-                    self.host_compiler.clone()
-                }
+                tool if base_name(&self.host_compiler) == tool => self.host_compiler.clone(),
                 "cicc" => format!("{SDK}/cuda/nvvm/bin/cicc"),
                 tool => format!("{SDK}/cuda/bin/{tool}"),
             };
@@ -206,10 +205,7 @@ fn stable_names(jobs: &[Job]) -> Vec<(String, String)> {
             "ptxas" => {
                 let ptx = names.iter().find(|(old, _)| job.has(old)).map(|(_, new)| new.as_str());
                 let virtual_arch = ptx.unwrap_or_default().trim_end_matches(".ptx");
-                vec![(
-                    output,
-                    cubin_name(virtual_arch.rsplit('/').next().unwrap_or_default(), arch),
-                )]
+                vec![(output, cubin_name(base_name(virtual_arch), arch))]
             }
             "nvlink" => vec![(output, cubin_name("", arch))],
             _ => Vec::new(),

@@ -7,7 +7,7 @@ use std::{fs, os::unix::fs::MetadataExt};
 
 use crate::step::{
     error::{At, Result},
-    host::{self, GCC_ROOT},
+    host,
     pack::Pack,
     sandbox::{Sandbox, tmp},
     stable_hash, words,
@@ -18,15 +18,12 @@ const TABLE: &str = "file_ids";
 /// Builds the library that clang is started with.
 pub fn library(sandbox: &Sandbox) -> Result<()> {
     sandbox.write(&tmp("file_ids.c"), include_str!("file_ids.c"))?;
-    let compile = words![
-        format!("{GCC_ROOT}/bin/gcc"),
-        "-shared",
-        "-static-libgcc",
-        "-w",
-        format!("-DIDS_FILE=\"{}\"", tmp(TABLE))
-    ];
-    let files = words![tmp("file_ids.c"), "-o", tmp("file_id_library")];
-    sandbox.run(&[compile, host::compile_flags(GCC_ROOT), files].concat())
+    let options =
+        words!["-shared", "-static-libgcc", "-w", format!("-DIDS_FILE=\"{}\"", tmp(TABLE))];
+    host::run_gcc(
+        sandbox,
+        [options, words![tmp("file_ids.c"), "-o", tmp("file_id_library")]].concat(),
+    )
 }
 
 /// Makes the tools that run from now on see numbers that follow from the names in `pack`.

@@ -2,6 +2,7 @@
 
 use super::{Device, packager};
 use crate::step::{
+    base_name,
     error::{Result, fail},
     flags,
     host::{self, GCC_ROOT},
@@ -51,7 +52,7 @@ fn extract(sandbox: &Sandbox, arch: &str) -> Result<Vec<String>> {
         let command = words![packager(), archive, format!("--image=arch={arch},kind=openmp")];
         sandbox.run(&command)?;
         // It numbers them, in the working folder.
-        let stem = archive.rsplit('/').next().unwrap_or_default().trim_end_matches(".a");
+        let stem = base_name(&archive).trim_end_matches(".a");
         let names = (0..).map(|index| format!("{stem}-{triple}-{arch}.{index}.{suffix}"));
         for name in names.take_while(|name| sandbox.path(name).exists()) {
             let role = format!("{}.{suffix}", files.len());

@@ -80,9 +80,6 @@ pub fn link_stub(sandbox: &Sandbox) -> Result<()> {
         if images.is_empty() { "" } else { include_str!("register.c") },
     );
     sandbox.write(&tmp("device_link.c"), source)?;
-    let files = words!["-O1", "-c", tmp("device_link.c"), "-o", tmp("device_link.o")];
-    sandbox.run(
-        &[words![format!("{GCC_ROOT}/bin/gcc")], host::compile_flags(GCC_ROOT), files].concat(),
-    )?;
+    host::run_gcc(sandbox, words!["-O1", "-c", tmp("device_link.c"), "-o", tmp("device_link.o")])?;
     host::archive_objects(sandbox, vec![tmp("device_link.o")], "link_archive")
 }

@@ -10,7 +10,7 @@ use regex::Regex;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
-use super::Analyzer;
+use super::{Analyzer, info::File};
 use crate::pipeline::FILE_FACTS;
 use crate::workspace::{
     label::Label,
@@ -105,10 +105,11 @@ impl<'a> Attributes<'a> {
         Ok(strings)
     }
 
-    /// A list of options, in which `$(location)`, `$(execpath)` and `$(rootpath)` give files' paths.
+    /// A list of options, in which `$(location)` and Bazel's other such functions give files' paths.
     pub fn with_locations(&self, name: &str) -> Result<Vec<String>> {
         static CALL: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"\$\((location|execpath|rootpath)(s?) ([^)]*)\)").expect("it is valid")
+            Regex::new(r"\$\((location|execpath|rootpath|rlocationpath)(s?) ([^)]*)\)")
+                .expect("it is valid")
         });
         let expand = |option: String| {
             let (mut text, mut done) = (String::new(), 0);
@@ -119,10 +120,12 @@ impl<'a> Attributes<'a> {
                     "in `{option}`, {} must be one file",
                     &call[3]
                 );
-                let paths = files.iter().map(|file| {
-                    if &call[1] == "rootpath" { &*file.short_path } else { &file.path }
-                });
-                let paths: BTreeSet<&str> = paths.collect();
+                let path = |file: &File| match &call[1] {
+                    "rootpath" => file.short_path.clone(),
+                    "rlocationpath" => format!("_main/{}", file.short_path),
+                    _ => file.path.clone(),
+                };
+                let paths: BTreeSet<String> = files.iter().map(path).collect();
                 let range = call.get_match().range();
                 text.extend([&option[done..range.start], &Vec::from_iter(paths).join(" ")]);
                 done = range.end;

@@ -1,4 +1,4 @@
-//! The CUDA and HIP rules: from attributes to the facts that the action generator takes.
+//! The CUDA, HIP and OpenMP rules: from attributes to the facts that the action generator takes.
 
 use anyhow::{Result, bail, ensure};
 

@@ -1,4 +1,4 @@
-//! The targets of `@cuda` and `@rocm`.
+//! The targets of `@cuda`, `@openmp` and `@rocm`.
 
 use anyhow::{Result, bail};
 
