@@ -1,6 +1,7 @@
 """The attributes of the GPU rules."""
 
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
+load(":options.bzl", "CUDA_FLAGS", "with_own_options")
 
 _HEADERS = [".h", ".hh", ".hpp", ".hxx", ".h++", ".H", ".cuh", ".inc", ".inl", ".ipp", ".tcc", ".tpp"]
 
@@ -45,6 +46,8 @@ RDC = {
     "rdc": attr.bool(doc = "Compile relocatable device code, and link it with that of all dependencies."),
 }
 
+ALWAYS_RDC = {"_rdc": attr.bool(default = True)}
+
 def _cuda_pipeline(compiler):
     return Label("//rules/private:" + (compiler or "default_cuda_compiler"))
 
@@ -52,12 +55,11 @@ _PTXAS = {
     "ptxasopts": attr.string_list(doc = "Options for ptxas."),
 }
 
-CUDA = _PTXAS | {
+CUDA = CUDA_FLAGS | _PTXAS | {
     "compiler": attr.string(values = ["", "clang", "nvcc"], doc = "`nvcc` or `clang`. Empty: the command line's, or else `nvcc`."),
     "fatbinopts": attr.string_list(doc = "Options for fatbinary."),
     "_archs": attr.label(default = "//:cuda_archs"),
-    "_copts": attr.label(default = "//:cuda_copts"),
-    "_host_copts": attr.label(default = "//:cuda_host_copts"),
+    "_own_pipeline": attr.label(default = _cuda_pipeline, cfg = with_own_options),
     "_pipeline": attr.label(default = _cuda_pipeline),
     "_runtime": attr.label(default = "//:cuda_runtime"),
 }
@@ -70,6 +72,7 @@ HIP_TOOLCHAIN = {
 
 HIP = HIP_TOOLCHAIN | {
     "instrument_lib": attr.label(allow_single_file = [".bc"], doc = "Bitcode to link into every device compile; see `examples/instrument`."),
+    "_own_pipeline": attr.label(default = "//rules/private:hip", cfg = with_own_options),
 }
 
 OPENMP = _ARCHS | _PTXAS | {

@@ -81,7 +81,7 @@ def expand(ctx, toolchain, target, shared):
         toolchain: What `gpu_toolchain` provides.
         target: A struct of `conditions`, `codes`, `facts` (lists or depsets of text), `files`
             (facts that are depsets of inputs), `sources` (each file's name), `folder` and `library`.
-        shared: The outputs of actions that targets share, as the second result gives them.
+        shared: A list of second results of other calls, whose actions are not declared again.
 
     Returns:
         The files of each role, and the outputs of the shared actions that were declared here.
@@ -100,14 +100,13 @@ def expand(ctx, toolchain, target, shared):
         elif stage["per"] == "target":
             stems = {None: target.folder + "/_target"}
         else:
-            # Bazel lets the targets of one package declare the same action.
+            # If no pipeline offers it, Bazel lets the targets of one package declare the same action.
             key = str([toolchain.table["compiler"]] + [target.facts.get(name) or [] for name in stage["facts"]])
             stems = {None: "_gpu_flags/%x/shared" % (hash(key) & 0xffffffff)}
         for source, stem in stems.items():
             for archs in _arch_pairs(stage["arch"], known, target.codes):
-                outputs = shared.get((key, archs))
-                if not outputs:
-                    outputs = _declare(ctx, toolchain, stage, context, target, made, source, stem, archs)
+                offers = [offer[(key, archs)] for offer in shared if (key, archs) in offer] if key else []
+                outputs = offers[0] if offers else _declare(ctx, toolchain, stage, context, target, made, source, stem, archs)
                 if key:
                     declared[(key, archs)] = outputs
                 for role, file in outputs.items():

@@ -31,16 +31,22 @@ def _runfiles(ctx):
     runfiles = [target[DefaultInfo].default_runfiles for target in ctx.attr.srcs + ctx.attr.data + all_deps(ctx)]
     return ctx.runfiles(files = ctx.files.data).merge_all(runfiles)
 
-def _library(ctx, product, pipeline, target, headers, tools):
-    toolchain = pipeline.toolchain
+def _shared(ctx):
+    """The outputs that pipelines offer: first the one with default options, then those with the target's."""
+    own = getattr(ctx.split_attr, "_own_pipeline", {})
+    return [pipeline[PipelineInfo].shared for pipeline in [ctx.attr._pipeline] + [own[side] for side in sorted(own)]]
+
+def _library(ctx, product, toolchain, target, headers, tools):
     deps = all_deps(ctx)
     inherited = cc_common.merge_cc_infos(cc_infos = [dep[CcInfo] for dep in deps]).linking_context
     if target.sources:
         target.conditions.append("archive")
+    if len(target.sources) == 1:
+        target.conditions.append("one_source")
     is_awaited = any([dep[GpuInfo].awaits_device_link for dep in deps if GpuInfo in dep])
     if product == "library" and (is_awaited or "rdc" in target.conditions):
         plan_device_link(ctx, toolchain, target, inherited)
-    files, _ = expand(ctx, toolchain, target, pipeline.shared)
+    files, _ = expand(ctx, toolchain, target, _shared(ctx))
 
     own = CcInfo(compilation_context = headers, linking_context = linking_context(ctx, tools, toolchain.table, files))
     archives = files.get("archive", []) + files.get("link_archive", [])
@@ -80,26 +86,26 @@ def gpu_rule(ctx, product):
     Returns:
         The target's providers.
     """
-    pipeline = ctx.attr._pipeline[PipelineInfo]
-    table = pipeline.toolchain.table
+    toolchain = ctx.attr._pipeline[PipelineInfo].toolchain
+    table = toolchain.table
     archs = ";".join(value(ctx, "archs")) or ctx.attr._archs[FlagInfo].value
     codes = read_archs(archs, table["archs"])
     if not codes:
-        return _refuse_archs(ctx, pipeline.toolchain, archs)
+        return _refuse_archs(ctx, toolchain, archs)
 
     tools = cc_tools(ctx)
     headers = exported_headers(ctx, table, tools)
     folder = ctx.label.name if product == "device_code" else "_objs/" + ctx.label.name
     target = describe(ctx, table, codes, tools, headers, ["rdc"] if product == "objects" else [], folder)
     if product in ["library", "objects"]:
-        return _library(ctx, product, pipeline, target, headers, tools)
+        return _library(ctx, product, toolchain, target, headers, tools)
 
     if product == "bitcode":
         if len(target.sources) != 1:
             fail("`srcs` must hold one source")
         target.conditions.append("library")
     role = value(ctx, "format", "library")
-    files = expand(ctx, pipeline.toolchain, target, pipeline.shared)[0].get(role)
+    files = expand(ctx, toolchain, target, _shared(ctx))[0].get(role)
     if not files:
         fail("there is no %s for these `srcs` and `archs`" % role)
     return [DefaultInfo(files = depset(files), runfiles = _runfiles(ctx))]

@@ -1,19 +1,11 @@
-"""One target per compiler: its toolchain, and the actions that all targets with default options share."""
+"""One target per compiler: its toolchain, and the actions that all targets with the same options share."""
 
 load(":cc.bzl", "CC_RULE", "HOST_COMPILER", "cc_tools", "own_toolchain")
 load(":expand.bzl", "expand")
 load(":flags.bzl", "FlagInfo")
+load(":options.bzl", "CUDA_FLAGS", "option_facts")
 
 PipelineInfo = provider(doc = "A compiler in one configuration.", fields = ["toolchain", "shared"])
-
-def configuration_facts(ctx, table, conditions):
-    """The facts that follow from the command line and the rule's `features`."""
-    return {
-        "cxxopts": ctx.fragments.cpp.copts + ctx.fragments.cpp.cxxopts,
-        "features": [name for name in table["features"] if name in ctx.features] + sorted(conditions),
-        "language": [table["language"]],
-        "mode": [ctx.var["COMPILATION_MODE"]],
-    }
 
 def _fail_for_missing_sdk(vendor, version):
     fail(
@@ -29,20 +21,24 @@ def _pipeline_rule(compiler, vendor):
         if not toolchain:
             _fail_for_missing_sdk(vendor, ctx.attr._version[FlagInfo].value)
         host_facts, host_files = own_toolchain(ctx, cc_tools(ctx))
+        own = json.decode(ctx.attr._own_options[FlagInfo].value)
         every_arch = struct(
             conditions = [],
             codes = [(arch["virtual"], name) for name, arch in toolchain.table["archs"]["known"].items()],
-            facts = configuration_facts(ctx, toolchain.table, []) | host_facts,
+            facts = option_facts(ctx, toolchain.table, ["rdc"] if "rdc" in own else [], own) | host_facts,
             files = host_files,
             sources = {},
             folder = compiler,
             library = compiler,
         )
-        return [PipelineInfo(toolchain = toolchain, shared = expand(ctx, toolchain, every_arch, {})[1])]
+        return [PipelineInfo(toolchain = toolchain, shared = expand(ctx, toolchain, every_arch, [])[1])]
 
     return rule(
         implementation = implementation,
-        attrs = HOST_COMPILER | {"_version": attr.label(default = "//:%s_version" % vendor)},
+        attrs = HOST_COMPILER | (CUDA_FLAGS if vendor == "cuda" else {}) | {
+            "_own_options": attr.label(default = "//rules/private:own_options"),
+            "_version": attr.label(default = "//:%s_version" % vendor),
+        },
         fragments = CC_RULE["fragments"],
         toolchains = CC_RULE["toolchains"] + [config_common.toolchain_type(toolchain_type, mandatory = False)],
     )

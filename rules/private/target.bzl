@@ -3,8 +3,7 @@
 load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 load(":cc.bzl", "own_toolchain")
-load(":flags.bzl", "FlagInfo")
-load(":pipeline.bzl", "configuration_facts")
+load(":options.bzl", "option_facts")
 
 GpuInfo = provider(
     doc = "What a GPU library passes to its direct GPU dependents.",
@@ -82,18 +81,16 @@ def describe(ctx, table, codes, tools, headers, conditions, folder):
     local_defines = depset(with_locations(ctx, "local_defines") + with_locations(ctx, "host_local_defines"))
 
     facts, files = own_toolchain(ctx, tools)
-    facts.update(configuration_facts(ctx, table, conditions.keys()))
+    own = {name: with_locations(ctx, name) for name in ["copts", "host_copts"]}
+    own["max_threads_per_block"] = value(ctx, "max_threads_per_block")
+    facts.update(option_facts(ctx, table, conditions.keys(), own))
     if ctx.configuration.coverage_enabled and ctx.coverage_instrumented():
         facts["features"].append("coverage")
     facts.update({name: value(ctx, name) for name in ["fatbinopts", "linkopts", "ptxasopts"]})
-    for name in ["copts", "host_copts"]:
-        flag = value(ctx, "_" + name, None)
-        facts[name] = (flag[FlagInfo].value if flag else []) + with_locations(ctx, name)
     options = " ".join(facts.get("host_flags", []) + facts["cxxopts"] + facts["copts"] + facts["host_copts"] + ["--" + name for name in facts["features"]])
     conditions.update({name: True for part, name in table["option_conditions"] if part in options})
     facts.update(
         label = [label_text(ctx.label)],
-        max_threads_per_block = [ctx.attr.max_threads_per_block] if value(ctx, "max_threads_per_block") else [],
         defines = depset(transitive = [seen.defines, gpu_defines(ctx, all_deps(ctx)), local_defines]),
         quote_includes = seen.quote_includes,
         includes = seen.includes,

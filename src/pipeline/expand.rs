@@ -44,6 +44,9 @@ pub struct Action {
     pub args: Vec<String>,
     pub inputs: Vec<String>,
     pub outputs: Vec<String>,
+    /// Outputs of other actions, which are better made after this one.
+    #[serde(skip)]
+    pub before: Vec<String>,
     #[serde(skip)]
     pub components: Vec<ComponentId>,
 }
@@ -158,6 +161,9 @@ impl<'a> Walk<'a> {
             }
         }
 
+        let later = stage.before.and_then(|role| self.made.get(&(role, source)));
+        let before = later.into_iter().flatten().map(|(_, path)| path.clone()).collect();
+
         let mut outputs = Vec::new();
         for &(role, template) in &stage.outputs {
             let starts =
@@ -178,6 +184,7 @@ impl<'a> Walk<'a> {
             args,
             inputs,
             outputs,
+            before,
             components: mounts.map(|(_, mount)| mount.component.clone()).collect(),
         }
     }

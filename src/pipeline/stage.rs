@@ -42,14 +42,18 @@ pub struct Stage {
     pub sdks: Vec<&'static str>,
     /// Roles. It gets every file of the role that agrees with it on source and arch.
     pub inputs: Vec<&'static str>,
+    /// A role that Ninja is to make later, though not from this stage's outputs. Ninja starts with the
+    /// longest chain of actions, counted and not timed, so this brings a few slow ones forward.
+    #[serde(skip)]
+    pub before: Option<&'static str>,
     /// Roles and paths, in which `{stem}`, `{library}` and `{name}` stand for the target's.
     pub outputs: Vec<(&'static str, &'static str)>,
 }
 
 impl Stage {
     pub fn new(name: &'static str, mnemonic: &'static str, per: Per, arch: ArchScope) -> Self {
-        let (when, unless, facts, sdks, inputs, outputs) = Default::default();
-        Self { name, mnemonic, per, arch, when, unless, facts, sdks, inputs, outputs }
+        let (when, unless, facts, sdks, inputs, before, outputs) = Default::default();
+        Self { name, mnemonic, per, arch, when, unless, facts, sdks, inputs, before, outputs }
     }
 
     #[must_use]
@@ -79,6 +83,12 @@ impl Stage {
     #[must_use]
     pub fn reads(mut self, roles: &[&'static str]) -> Self {
         self.inputs.extend(roles);
+        self
+    }
+
+    #[must_use]
+    pub fn before(mut self, role: &'static str) -> Self {
+        self.before = Some(role);
         self
     }
 

@@ -49,21 +49,28 @@ fn scan(sdks: &[&'static str]) -> Stage {
         .writes("sources", "{stem}.sources")
 }
 
-/// The host pass over a GPU source, and what puts the device code of the roles `code` into its object.
-fn host_side(pass: Stage, code: &[&'static str]) -> [Stage; 3] {
+/// The host pass over a GPU source, and what puts the device code of the roles `code` into its object
+/// and the objects into an archive.
+fn host_side(pass: Stage, code: &[&'static str]) -> Vec<Stage> {
     let pass = pass.reads(&["sources"]);
     let whole = pass.clone().when("whole_host").reads(code).reads(&["log"]);
-    [
+    let embed = Stage::new("embed", "GpuEmbed", Source, ONCE)
+        .unless("whole_host")
+        .facts(&["language", "features"])
+        .sdks(&["gcc"])
+        .reads(&["host_object", "fatbin", "bitcode", "log"])
+        .writes("object", "{stem}.o");
+    vec![
         pass.unless("whole_host")
+            .before("fatbin")
             .writes("host_object", "{stem}.host.o")
             .writes("log", "{stem}.host.log"),
-        Stage::new("embed", "GpuEmbed", Source, ONCE)
-            .unless("whole_host")
-            .facts(&["language", "features"])
-            .sdks(&["gcc"])
-            .reads(&["host_object", "fatbin", "bitcode", "log"])
-            .writes("object", "{stem}.o"),
         whole.writes("object", "{stem}.o").writes("coverage_notes", "{stem}.gcno"),
+        archive().when("whole_host"),
+        // An action costs Bazel several times what `ar` does, so a lone object is archived at once.
+        embed.clone().when("one_source").writes("archive", "{library}.a"),
+        embed.unless("one_source"),
+        archive().unless("whole_host").unless("one_source"),
     ]
 }
 
@@ -146,18 +153,20 @@ pub fn nvcc() -> Vec<Stage> {
         .sdks(NVCC_SDKS)
         .reads(&["host_source", "host_stub"]);
     let scan = scan(NVCC_SDKS).facts(&["virtual_archs"]);
-    [&[scan][..], &compile, &[stub], &host_side(host, &["fatbin_source"]), &[archive()], &nvlink()]
-        .concat()
+    [&[scan][..], &compile, &[stub], &host_side(host, &["fatbin_source"]), &nvlink()].concat()
 }
 
-/// The roles and paths of the shared precompiled files: a device pass's, then the host pass's.
-const PRECOMPILED: [(&str, &str, &str); 6] = [
+/// The roles and paths of the shared precompiled files: a device pass's, then the host pass's. HIP has
+/// the first five.
+const PRECOMPILED: [(&str, &str, &str); 8] = [
     ("prelude", "host_prelude", "{stem}.prelude.pch"),
     ("prelude_words", "host_prelude_words", "{stem}.prelude.words"),
     ("layer_words", "host_layer_words", "{stem}.layer.words"),
     ("common", "host_common", "{stem}.common.pch"),
+    ("common_fstream", "host_common_fstream", "{stem}.common_fstream.pch"),
     ("common_streams", "host_common_streams", "{stem}.common_streams.pch"),
     ("streams", "host_streams", "{stem}.streams.pch"),
+    ("fstream", "host_fstream", "{stem}.fstream.pch"),
 ];
 
 /// What clang's pipelines for CUDA and HIP are both made from.
@@ -186,8 +195,7 @@ impl Clang {
             sdks: HIP_SDKS,
             device_facts: [OPTIONS, &["max_threads_per_block"]].concat(),
             scan_facts: &[],
-            // HIP's common header has the streams in it.
-            precompiled: &PRECOMPILED[..4],
+            precompiled: &PRECOMPILED[..5],
             ..Self::cuda()
         }
     }
@@ -242,7 +250,7 @@ impl Clang {
             .writes("log", "{stem}.log")
     }
 
-    fn host(&self, mnemonic: &'static str) -> [Stage; 3] {
+    fn host(&self, mnemonic: &'static str) -> Vec<Stage> {
         let pass = Stage::new("clang_host", mnemonic, Source, ONCE)
             .facts(&self.host_facts)
             .facts(&["label"])
@@ -271,7 +279,7 @@ pub fn cuda_clang() -> Vec<Stage> {
             .writes("fatbin", "{stem}.fatbin"),
     ];
     let host = clang.host("CudaHostCompile");
-    [&clang.preparation()[..], &compile, &host, &[archive()], &nvlink()].concat()
+    [&clang.preparation()[..], &compile, &host, &nvlink()].concat()
 }
 
 pub fn hip() -> Vec<Stage> {
@@ -300,7 +308,7 @@ pub fn hip() -> Vec<Stage> {
     let stub = Stage::new("hip_link_stub", "HipLinkStub", Target, ONCE).reads(&["linked_hsaco"]);
     let link = device_link(link, stub, "{library}.hip.dlink.a").map(|stage| stage.sdks(HIP_SDKS));
     let host = clang.host("HipHostCompile");
-    [&clang.preparation()[..], &compile, &host, &[archive()], &link].concat()
+    [&clang.preparation()[..], &compile, &host, &link].concat()
 }
 
 pub fn openmp() -> Vec<Stage> {
@@ -339,7 +347,7 @@ pub fn openmp() -> Vec<Stage> {
     let stub =
         Stage::new("openmp_link_stub", "OpenmpLinkStub", Target, ONCE).reads(&["linked_image"]);
     let link = device_link(link, stub, "{library}.openmp.dlink.a").map(|stage| stage.sdks(SDKS));
-    [&compile[..], &host_side(host, &["fatbin"]), &[archive()], &link].concat()
+    [&compile[..], &host_side(host, &["fatbin"]), &link].concat()
 }
 
 /// C and C++ under `gpubuild`. Under Bazel, its own C++ rules do this.

@@ -3,6 +3,7 @@
 //! The host pass then waits for no device pass, and outlives changes to the device code.
 
 use super::{
+    base_name,
     error::{At, Result, fail},
     hip, host, openmp, position,
     sandbox::{Sandbox, tmp},
@@ -20,7 +21,19 @@ pub fn fatbin_or_placeholder(sandbox: &Sandbox) -> Result<String> {
     }
 }
 
+/// Makes the finished object and, for a target's only source, its archive.
 pub fn object(sandbox: &Sandbox) -> Result<()> {
+    put_in_device_code(sandbox)?;
+    let request = sandbox.request;
+    let (Some(object), Some(_)) = (request.output("object"), request.output("archive")) else {
+        return Ok(());
+    };
+    let member = tmp(&format!("objects/{}", base_name(object)));
+    sandbox.link(&sandbox.path(&tmp("object")).to_string_lossy(), &member)?;
+    host::archive_objects(sandbox, vec![member], "archive")
+}
+
+fn put_in_device_code(sandbox: &Sandbox) -> Result<()> {
     let request = sandbox.request;
     let path = request.input("host_object")?;
     let object = std::fs::read(path).at(path)?;

@@ -28,29 +28,48 @@ const UNORDERED_HEADERS: &str = "algorithm array assert.h cassert cfloat chrono 
     unistd.h unordered_map unordered_set utility vector";
 /// Headers that start by including `<istream>`, which is most of each.
 const STREAM_HEADERS: [&str; 4] = ["fstream", "iostream", "istream", "sstream"];
+const HIP_GROUPS: &str = "hip/hip_cooperative_groups.h";
 
-/// A shared precompiled header: its name, and that of the one below it.
-type Layer = (&'static str, Option<&'static str>);
+/// A shared precompiled header.
+struct Layer {
+    name: &'static str,
+    below: &'static str,
+    header: &'static str,
+}
 
-const LAYERS: [Layer; 4] = [
-    ("prelude", None),
-    ("common", Some("prelude")),
-    ("common_streams", Some("common")),
-    ("streams", Some("prelude")),
+/// What clang includes before every source, and the bottom of every stack of layers.
+const PRELUDE: Layer = Layer { name: "prelude", below: "", header: "" };
+
+/// Each layer follows the one below it, and saves more than all before it.
+const CUDA_LAYERS: [Layer; 6] = [
+    PRELUDE,
+    Layer { name: "streams", below: "prelude", header: "istream" },
+    Layer { name: "fstream", below: "streams", header: "fstream" },
+    Layer { name: "common", below: "prelude", header: "cooperative_groups.h" },
+    Layer { name: "common_streams", below: "common", header: "istream" },
+    Layer { name: "common_fstream", below: "common_streams", header: "fstream" },
+];
+/// HIP's prelude has `<istream>` in it.
+const HIP_LAYERS: [Layer; 3] = [
+    PRELUDE,
+    Layer { name: "common", below: "prelude", header: "hip/hip_runtime.h" },
+    Layer { name: "common_fstream", below: "common", header: "fstream" },
 ];
 
-/// The heavy SDK header that many sources start with.
-fn common_header(request: &Request) -> &'static str {
-    if clang::is_hip(request) { "hip/hip_runtime.h" } else { "cooperative_groups.h" }
+fn layers(request: &Request) -> &'static [Layer] {
+    if clang::is_hip(request) { &HIP_LAYERS } else { &CUDA_LAYERS }
+}
+
+/// The layer `name` and those below it.
+fn stack(request: &Request, name: &str) -> impl Iterator<Item = &'static Layer> + use<> {
+    let all = layers(request);
+    let find = move |name: &str| all.iter().find(|layer| layer.name == name);
+    std::iter::successors(find(name), move |layer| find(layer.below))
 }
 
 /// Writes the source of the precompiled header `name`, which clang also wants when it loads that.
-fn write_source(sandbox: &Sandbox, name: &str) -> Result<String> {
-    let text = match name {
-        "common" => format!("#include <{}>\n", common_header(sandbox.request)),
-        "streams" | "common_streams" => "#include <istream>\n".to_owned(),
-        _ => String::new(),
-    };
+fn write_source(sandbox: &Sandbox, name: &str, header: &str) -> Result<String> {
+    let text = if header.is_empty() { String::new() } else { format!("#include <{header}>\n") };
     let source = tmp(&format!("{name}.h"));
     sandbox.write_dated(&source, text.as_bytes()).map(|()| source)
 }
@@ -72,42 +91,48 @@ fn include_pch(name: &str) -> Vec<String> {
     words!["-Xclang", "-include-pch", "-Xclang", tmp(name)]
 }
 
+/// Leaves options that clang rejects for the source's own pass to report, which names its target.
+fn unless_rejected<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(Error::Rejected(_)) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
 /// Precompiles what clang includes before every source, and common headers on top of that.
 pub fn prelude(sandbox: &Sandbox) -> Result<()> {
     let request = sandbox.request;
     let driver = clang::driver(sandbox, request.optional("virtual_arch"))?;
     // The next tool's options follow from all of the driver's, so they are shared too.
     if request.output("assembler").is_some() {
-        sandbox.write_words("assembler", &ptxas::assembler(sandbox, driver.clone())?)?;
+        let assembler = unless_rejected(ptxas::assembler(sandbox, driver.clone()))?;
+        sandbox.write_words("assembler", &assembler.unwrap_or_default())?;
     } else if request.output("linker").is_some() {
-        sandbox.write_words("linker", &hip::linker(sandbox, driver.clone())?)?;
+        let linker = unless_rejected(hip::linker(sandbox, driver.clone()))?;
+        sandbox.write_words("linker", &linker.unwrap_or_default())?;
     }
-    let layers = LAYERS.iter().filter(|(name, _)| request.output(&role(request, name)).is_some());
     let mut words = HashSet::new();
     let mut is_possible = !driver.iter().any(|option| forbids_precompiling(option));
-    for &(name, below) in layers.clone() {
-        let (source, depfile) = (write_source(sandbox, name)?, tmp(&format!("{name}.d")));
+    for &Layer { name, below, header } in layers(request) {
+        let (source, depfile) = (write_source(sandbox, name, header)?, tmp(&format!("{name}.d")));
         // The driver passes `-MD` on to host passes only.
         let listing = ["-dependency-file", &depfile, "-MT", name, "-sys-header-deps"];
         let listing = listing.iter().flat_map(|word| words!["-Xclang", word]).collect();
-        let command =
-            [driver.clone(), below.map(include_pch).unwrap_or_default(), listing].concat();
-        // Options that clang rejects here are left for the source's own pass to report.
+        let loading = if below.is_empty() { Vec::new() } else { include_pch(below) };
+        let command = [driver.clone(), loading, listing].concat();
         is_possible = is_possible
-            && match sandbox.capture(&precompile(command, &source, name)) {
-                Err(Error::Rejected(_)) => false,
-                result => result.map(|_| true)?,
-            };
+            && unless_rejected(sandbox.capture(&precompile(command, &source, name)))?.is_some();
         match is_possible {
             true => collect_words(sandbox, &depfile, &mut words)?,
             false => sandbox.write(&tmp(name), "")?,
         }
-        if below.is_none() {
+        if below.is_empty() {
             write_words(sandbox, "prelude_words", is_possible.then_some(&words))?;
         }
     }
     write_words(sandbox, "layer_words", is_possible.then_some(&words))?;
-    layers.clone().try_for_each(|(name, _)| sandbox.keep(&tmp(name), &role(request, name)))
+    let mut names = layers(request).iter().map(|layer| layer.name);
+    names.try_for_each(|name| sandbox.keep(&tmp(name), &role(request, name)))
 }
 
 /// An empty list of words says that its layers do not exist.
@@ -178,7 +203,7 @@ impl Words {
             pack.defines.iter().filter_map(|define| includes::identifiers(define).next());
         let folders = scan::searched_folders(request, &pack.search_path);
         let is_included = |header: &str| {
-            self.has(header) || [common_header(request), "istream"].contains(&header)
+            self.has(header) || layers(request).iter().any(|layer| layer.header == header)
         };
         let shadows = |file: &str| scan::is_found_as(file, &folders, is_included);
         let has_outside_folder = folders.iter().any(|folder| folder.starts_with('/'));
@@ -196,33 +221,42 @@ impl Words {
 fn choose_layer(request: &Request, pack: &Pack, words: &Words) -> &'static str {
     let options = pack.defines.iter().chain(flags::user_options(request));
     let options: String = options.flat_map(|option| [option, " "]).collect();
-    let (mut has_common, mut has_streams, mut is_common_next) = (false, false, true);
+    let common = stack(request, "common").next().map_or("", |layer| layer.header);
+    let (mut included, mut is_common_next) = (HashSet::from([PRELUDE.header]), true);
     for event in preamble::events(pack, &options) {
         match event {
-            Event::Header(name) if name == common_header(request) => has_common |= is_common_next,
-            Event::Header(name) if UNORDERED_HEADERS.split(' ').any(|other| other == name) => {
-                has_streams |= STREAM_HEADERS.contains(&name.as_str());
+            Event::Header(name) if name == common => {
+                included.extend(is_common_next.then_some(common))
+            }
+            // It reads nothing that the runtime's header has not, and has a namespace of its own.
+            Event::Header(name) if name == HIP_GROUPS && included.contains(common) => {}
+            Event::Header(name) => {
+                let Some(name) = UNORDERED_HEADERS.split(' ').find(|other| *other == name) else {
+                    break;
+                };
+                included.insert(name);
+                included.extend(STREAM_HEADERS.contains(&name).then_some("istream"));
             }
             Event::Namespace => is_common_next = false,
             Event::Macro(name) if !words.has(&name) => {}
-            _ => break,
+            Event::Macro(_) => break,
         }
     }
-    match (has_common, has_streams && !clang::is_hip(request)) {
-        (true, true) => "common_streams",
-        (true, false) => "common",
-        (false, true) => "streams",
-        (false, false) => "prelude",
-    }
+    let is_included =
+        |name: &&str| stack(request, name).all(|layer| included.contains(layer.header));
+    layers(request).iter().map(|layer| layer.name).rfind(is_included).unwrap_or(PRELUDE.name)
 }
 
-/// Makes the precompiled header `name` visible, with those below it.
+/// Makes one precompiled header visible as `name`.
+fn place(sandbox: &Sandbox, name: &str, header: &str) -> Result<()> {
+    write_source(sandbox, name, header)?;
+    sandbox.link_input(&role(sandbox.request, name), name).map(drop)
+}
+
+/// The options that load the layer `name`, and so those below it.
 fn load(sandbox: &Sandbox, name: &str) -> Result<Vec<String>> {
-    if let Some((_, Some(below))) = LAYERS.iter().find(|(layer, _)| *layer == name) {
-        load(sandbox, below)?;
-    }
-    write_source(sandbox, name)?;
-    sandbox.link_input(&role(sandbox.request, name), name).map(|_| include_pch(name))
+    stack(sandbox.request, name).try_for_each(|layer| place(sandbox, layer.name, layer.header))?;
+    Ok(include_pch(name))
 }
 
 /// The options that load the most that has been precompiled for this pass over `pack`.
@@ -231,7 +265,7 @@ pub fn options(sandbox: &Sandbox, pack: &Pack) -> Result<Vec<String>> {
     if let Some(header) = &pack.forced_header {
         let is_precompiled = request.inputs(&role(request, "project_pch")).next().is_some();
         return if is_precompiled {
-            load(sandbox, "project_pch")
+            place(sandbox, "project_pch", "").map(|()| include_pch("project_pch"))
         } else {
             Ok(words!["-include", header])
         };
@@ -240,7 +274,7 @@ pub fn options(sandbox: &Sandbox, pack: &Pack) -> Result<Vec<String>> {
     if words.suit(request, pack) {
         load(sandbox, choose_layer(request, pack, &words))
     } else if Words::read(request, "prelude_words")?.suit(request, pack) {
-        load(sandbox, "prelude")
+        load(sandbox, PRELUDE.name)
     } else {
         Ok(Vec::new())
     }
@@ -252,6 +286,6 @@ pub fn project_header(sandbox: &Sandbox) -> Result<()> {
     let pack = Pack::unpack(sandbox, "pch_sources")?;
     let forced = words!["-include", pack.source];
     let command = [clang::driver_for_target(sandbox, &pack)?, forced].concat();
-    sandbox.run(&precompile(command, &write_source(sandbox, "project_pch")?, "project_pch"))?;
+    sandbox.run(&precompile(command, &write_source(sandbox, "project_pch", "")?, "project_pch"))?;
     sandbox.keep(&tmp("project_pch"), &role(request, "project_pch"))
 }

@@ -27,8 +27,9 @@ pub const TMP: &str = "_gpu_tmp";
 /// What the compilers take for their working folder: they trust `PWD` if it leads there.
 pub const CWD: &str = "/proc/self/cwd";
 
-/// Compilers grow their heap and then exit: large steps and huge pages save them page faults.
-const MALLOC_TUNING: &str = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=16777216:\
+/// Compilers grow their heap and then exit, so it grows in large steps and never shrinks. Huge pages
+/// are left off: a virtual machine that hands free memory back is very slow to provide them.
+const MALLOC_TUNING: &str = "glibc.malloc.top_pad=16777216:\
     glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=1073741824";
 
 pub fn tmp(name: &str) -> String {
@@ -113,7 +114,10 @@ impl<'a> Sandbox<'a> {
     /// Reads the words that an earlier stage wrote for `role`.
     pub fn read_words(&self, role: &str) -> Result<Vec<String>> {
         let path = self.request.input(role)?;
-        Ok(fs::read_to_string(path).at(path)?.lines().map(str::to_owned).collect())
+        match fs::read_to_string(path).at(path)?.as_str() {
+            "" => fail!("clang rejects this target's options for its {role}; check its `copts`"),
+            words => Ok(words.lines().map(str::to_owned).collect()),
+        }
     }
 
     /// Writes a source with a fixed date, which keeps `__TIMESTAMP__` fixed. Dates differ between

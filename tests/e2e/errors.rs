@@ -7,6 +7,7 @@ both_engines!(
     an_arch_of_another_release_names_that_release,
     an_undeclared_header_names_the_attribute,
     options_that_choose_archs_are_refused,
+    an_unknown_option_names_its_target,
     a_warning_is_shown_once,
     a_compile_error_names_the_users_line,
     an_unpinned_version_is_refused,
@@ -68,6 +69,15 @@ fn options_that_choose_archs_are_refused(project: &Project) {
 const EACH_COMPILER: &str = r#"cuda_library(name = "nvcc", srcs = ["k.cu"], archs = ["sm_80", "sm_90"])
     cuda_library(name = "clang", srcs = ["k.cu"], archs = ["sm_80", "sm_90"], compiler = "clang")
     hip_library(name = "hip", srcs = ["k.cu"], archs = ["gfx942", "gfx1100"])"#;
+
+fn an_unknown_option_names_its_target(project: &Project) {
+    let rules = EACH_COMPILER.replace("srcs =", "copts = ['--no-such-option'], srcs =");
+    project.package("unknown_option", &rules, &[KERNEL]);
+    for target in ["nvcc", "clang", "hip"] {
+        let label = format!("//unknown_option:{target}");
+        project.build(&[&label]).fails_with(&[&format!("{label} k.cu"), "--no-such-option"]);
+    }
+}
 
 fn a_warning_is_shown_once(project: &Project) {
     // Bazel shows nothing for an action that an earlier run of the tests has cached.

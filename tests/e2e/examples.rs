@@ -110,7 +110,7 @@ fn the_plan_is_as_recorded_and_needs_no_download() {
         serde_json::from_str(&plan(&["--json", "--cuda-compiler=clang", "//saxpy_cuda:saxpy"]))
             .unwrap();
     assert_eq!(
-        json.as_array().unwrap().last().unwrap()["outputs"][0],
+        json.as_array().unwrap().last().unwrap()["outputs"][1],
         "gpubuild-out/fastbuild/bin/saxpy_cuda/libsaxpy.a"
     );
     assert!(!project.root.join("cache").exists());

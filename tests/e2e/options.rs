@@ -9,6 +9,7 @@ both_engines!(
     assembler_options_and_compression_apply,
     cxxopts_reach_gpu_sources,
     a_projects_header_is_included_first,
+    packages_with_equal_options_precompile_once,
 );
 
 const KERNEL: &str = "#ifdef __HIP__\n#include <hip/hip_runtime.h>\n#endif\n\
@@ -207,4 +208,31 @@ fn locations_name_files_in_macros_and_link_options(project: &Project) {
             format!("located/a.txt _main/located/a.txt,located/a.txt located/b.txt,{distance}")
         );
     }
+}
+
+fn packages_with_equal_options_precompile_once(project: &Project) {
+    // Bazel does not run again what an earlier run of the tests has cached.
+    let run = std::process::id();
+    let rules = |value: u32| {
+        format!(
+            r#"OPTIONS = {{"srcs": ["k.cu"], "copts": ["-DVALUE={value}", "-DRUN={run}"], "features": ["gpu_fast_math"]}}
+            cuda_device_code(name = "clang", archs = ["sm_80"], compiler = "clang", **OPTIONS)
+            hip_objects(name = "hip", archs = ["gfx942"], max_threads_per_block = 64, **OPTIONS)"#
+        )
+    };
+    let source = format!("{KERNEL}\n__global__ void v(int* p) {{ *p = VALUE; }}");
+    // The third has options of its own, and must not get the others' macro with their headers.
+    for (package, value, expected) in [("equal_a", 71, 3), ("equal_b", 71, 0), ("unequal", 72, 1)] {
+        project.package(package, &rules(value), &[("k.cu", &source)]);
+        let target = format!("//{package}:{}", if value == 71 { "all" } else { "clang" });
+        let actions = project.actions_run(&[&target]);
+        let precompiled = actions.iter().filter(|action| *action == "GpuPrecompile");
+        assert_eq!(precompiled.count(), expected, "{package}: {actions:?}");
+        let ptx = project.read_text(&format!("{package}/clang/k.cu.compute_80.ptx"));
+        assert_has(&ptx, &[&format!(" {value};")]);
+    }
+    let for_host = rules(71).replace("64,", "64, host_copts = ['-DHOST'],");
+    let mut actions = project.package("equal_b", &for_host, &[]).actions_run(&["//equal_b:hip"]);
+    actions.sort();
+    assert_eq!(actions, ["GpuPrecompile", "GpuScan", "HipHostCompile"]);
 }

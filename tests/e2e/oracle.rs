@@ -7,9 +7,15 @@ use gpubuild::step::request::Request;
 use crate::support::{Engine, Project, device_code, run};
 
 /// Sources that take each precompiled layer, and none.
-const SOURCES: [(&str, &str); 5] = [
+const SOURCES: [(&str, &str); 8] = [
     ("common.cu", "#include <stdio.h>\n#include COMMON\n"),
-    ("both.cu", "#include COMMON\n#define OWN 1\n#include <vector>\n#include <fstream>\n"),
+    ("both.cu", "#include COMMON\n#define OWN 1\n#include <vector>\n#include <sstream>\n"),
+    ("all.cu", "#include <fstream>\n#include COMMON\n"),
+    (
+        "groups.cu",
+        "#include COMMON\n#include GROUPS\nnamespace cg = cooperative_groups;\n#include <fstream>\n__global__ void g() { cg::this_thread_block().sync(); }\n",
+    ),
+    ("fstream.cu", "#include <fstream>\nint code;\n#include COMMON\n"),
     ("streams.cu", "#include <iostream>\nusing namespace std;\n#include COMMON\n"),
     ("macro_first.cu", "#define _CG_DEBUG\n#undef NDEBUG\n#include <assert.h>\n#include COMMON\n"),
     ("defined.cu", "#include COMMON\n"),
@@ -147,7 +153,10 @@ fn compare(project: &Project, compiler: &str, source: &str, options: &str) {
 
 fn matches_its_driver(compiler: &str, column: usize) {
     let project = Project::new(&format!("oracle-{compiler}"), Engine::Gpubuild);
-    let common = if compiler == "hip" { "<hip/hip_runtime.h>" } else { "<cooperative_groups.h>" };
+    let [common, groups] = match compiler {
+        "hip" => ["<hip/hip_runtime.h>", "<hip/hip_cooperative_groups.h>"],
+        _ => ["<cooperative_groups.h>"; 2],
+    };
     let (rule, own) = if compiler == "hip" {
         ("hip_library", "archs = ['gfx942']".to_owned())
     } else {
@@ -158,7 +167,7 @@ fn matches_its_driver(compiler: &str, column: usize) {
         let sources = if index == 1 && compiler != "nvcc" { &SOURCES[..] } else { &SOURCES[..1] };
         let mut rules = Vec::new();
         for (name, start) in sources {
-            project.write(name, start.replace("COMMON", common) + BODY);
+            project.write(name, start.replace("COMMON", common).replace("GROUPS", groups) + BODY);
             let defines = Vec::from_iter((*name == "defined.cu").then_some(PRELUDE_MACRO));
             rules.push(format!("{rule}(name = '{compiler}_{name}', srcs = ['{name}'], {own}, defines = {defines:?}, rdc = {})", u8::from(feature == "rdc")));
         }

@@ -1,5 +1,7 @@
 //! Writes actions as a Ninja file.
 
+use std::collections::HashMap;
+
 use crate::{
     pipeline::Action, sdk::cache::runner_hash, step::request::SEPARATOR, text,
     workspace::analysis::OUT,
@@ -31,11 +33,19 @@ pub fn render(actions: &[Action]) -> String {
          rspfile_content = $arguments\n  description = $title\n  restat = 1\n",
         runner_hash()
     );
+    let made_first: HashMap<&String, &String> = actions
+        .iter()
+        .flat_map(|action| action.before.iter().map(|later| (later, &action.outputs[0])))
+        .collect();
     for action in actions {
         manifest.push_str("build");
         action.outputs.iter().for_each(|path| push_path(&mut manifest, path));
         manifest.push_str(": step");
         action.inputs.iter().for_each(|path| push_path(&mut manifest, path));
+        if let Some(path) = made_first.get(&action.outputs[0]) {
+            manifest.push_str(" ||");
+            push_path(&mut manifest, path);
+        }
         let arguments = action.args.join(SEPARATOR.encode_utf8(&mut [0; 4]));
         for (name, value) in [
             ("id", text::short_hash(&action.outputs[0])),

@@ -128,6 +128,7 @@ impl Analyzer<'_> {
         let role = match product {
             Product::Library | Product::Objects => {
                 target.conditions.extend((!target.sources.is_empty()).then_some("archive"));
+                target.conditions.extend((target.sources.len() == 1).then_some("one_source"));
                 if product == Product::Library && (is_awaited || target.conditions.contains("rdc"))
                 {
                     plan_device_link(&mut target, table.language, &marker, &inherited);
