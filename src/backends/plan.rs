@@ -44,14 +44,14 @@ impl Plan {
         }
 
         let ninja = ComponentId::new("ninja", NINJA_VERSION);
-        let mut components = BTreeSet::from([ninja.clone()]);
-        let mut needed = HashSet::new();
+        let mut components = BTreeSet::from([Rc::new(ninja.clone())]);
+        let mut needed: HashSet<Rc<str>> = HashSet::new();
         for (_, info) in &targets {
             let runfiles = if info.program.is_some() { info.runfiles.to_vec() } else { Vec::new() };
             for file in info.files.iter().chain(runfiles) {
-                needed.insert(file.path.clone());
+                needed.insert(file.path.as_str().into());
                 if let Origin::Sdk(component, _) = &file.origin {
-                    components.insert(component.clone());
+                    components.insert(Rc::new(component.clone()));
                 }
             }
         }
@@ -71,7 +71,7 @@ impl Plan {
         Ok(Self {
             targets,
             graph,
-            components: components.iter().map(pinned).collect::<Result<_>>()?,
+            components: components.iter().map(|id| pinned(id)).collect::<Result<_>>()?,
             optional_components: analyzer
                 .optional_components()
                 .iter()

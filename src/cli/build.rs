@@ -6,7 +6,7 @@ use super::Selection;
 use crate::{
     backends::{
         Plan,
-        ninja::{self, BIN, OutputTree},
+        ninja::{self, BIN, DryRun, OutputTree},
     },
     sdk::cache::Cache,
     workspace::{Workspace, analysis::info::Origin},
@@ -37,8 +37,9 @@ pub fn build(
 ) -> Result<(Plan, OutputTree)> {
     let start = Instant::now();
     let tree = OutputTree::lock(&workspace.root)?;
+    let dry_run = DryRun::start(&tree);
     let plan = plan()?;
-    let count = ninja::build(&plan, &tree, &Cache::open(offline)?, options)?;
+    let count = ninja::build(&plan, &tree, &Cache::open(offline)?, options, dry_run)?;
     let plural = if plan.targets.len() == 1 { "" } else { "s" };
     let (targets, actions, seconds) =
         (plan.targets.len(), plan.graph.actions.len(), start.elapsed().as_secs_f32());
@@ -65,5 +66,7 @@ pub fn run(args: &Args, offline: bool) -> Result<()> {
         std::io::stdout()
             .write_all(ninja::timings::table(&tree.root, &plan.graph.actions)?.as_bytes())?;
     }
+    // The process is about to end, and a large plan is slow to free.
+    std::mem::forget((plan, workspace));
     Ok(())
 }

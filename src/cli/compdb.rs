@@ -43,7 +43,13 @@ fn from_gpubuild(root: &Path, selection: &Selection, offline: bool) -> Result<Ve
         .iter()
         .filter(|action| action.mnemonic == "GpuScan" && !action.source.is_empty());
     scans
-        .map(|scan| compdb::entry(&Request::from_args(scan.args.clone())?, root, str::to_owned))
+        .map(|scan| {
+            compdb::entry(
+                &Request::from_args(scan.args.each().map(str::to_owned))?,
+                root,
+                str::to_owned,
+            )
+        })
         .collect()
 }
 

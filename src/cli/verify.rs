@@ -63,7 +63,8 @@ fn build_copy(
         environment: setting.environment.to_vec(),
         ..ninja::Options::default()
     };
-    ninja::build(plan, &OutputTree::lock(copy)?, cache, &options).map(drop)
+    ninja::build(plan, &OutputTree::lock(copy)?, cache, &options, ninja::DryRun::default())
+        .map(drop)
 }
 
 pub fn run(args: &Args, offline: bool) -> Result<()> {
@@ -79,7 +80,7 @@ pub fn run(args: &Args, offline: bool) -> Result<()> {
     }
     for action in &plan.graph.actions {
         for output in &action.outputs {
-            let [a, b] = copies.each_ref().map(|copy| copy.join(output));
+            let [a, b] = copies.each_ref().map(|copy| copy.join(&**output));
             if fs::read(&a)? != fs::read(&b)? {
                 drop(scratch.keep());
                 bail!(

@@ -1,10 +1,13 @@
 //! Walks a table for one target.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    rc::Rc,
+};
 
 use serde::Serialize;
 
-use super::{ArchScope, Per, Stage, Table, arch::Code};
+use super::{ArchScope, Per, Stage, Table, arch::Code, arguments::Arguments, toolchain::Mount};
 use crate::{sdk::recipe::ComponentId, text};
 
 /// What a stage is told under one name.
@@ -41,21 +44,21 @@ pub struct Action {
     pub label: String,
     pub source: String,
     pub arch: String,
-    pub args: Vec<String>,
-    pub inputs: Vec<String>,
-    pub outputs: Vec<String>,
+    pub args: Arguments,
+    pub inputs: Vec<Rc<str>>,
+    pub outputs: Vec<Rc<str>>,
     /// Outputs of other actions, which are better made after this one.
     #[serde(skip)]
-    pub before: Vec<String>,
+    pub before: Vec<Rc<str>>,
     #[serde(skip)]
-    pub components: Vec<ComponentId>,
+    pub components: Vec<Rc<ComponentId>>,
 }
 
 #[derive(Debug, Default)]
 pub struct Expansion {
     pub actions: Vec<Action>,
     /// The paths of the outputs of each role.
-    pub files: BTreeMap<&'static str, Vec<String>>,
+    pub files: BTreeMap<&'static str, Vec<Rc<str>>>,
 }
 
 /// The virtual and the real arch of an action; either may be empty.
@@ -96,12 +99,13 @@ fn agree(a: ArchPair, b: ArchPair) -> bool {
 }
 
 /// The files made so far, by role and by the index of their source.
-type Made<'a> = HashMap<(&'static str, Option<usize>), Vec<(ArchPair<'a>, String)>>;
+type Made<'a> = HashMap<(&'static str, Option<usize>), Vec<(ArchPair<'a>, Rc<str>)>>;
 
 struct Walk<'a> {
     table: &'a Table,
     target: &'a Target,
-    sdk_folder: &'a str,
+    /// Each SDK's folder and component, by its name.
+    sdks: BTreeMap<&'static str, (String, Rc<ComponentId>)>,
     arch_facts: BTreeMap<&'static str, Fact>,
     made: Made<'a>,
 }
@@ -110,34 +114,35 @@ impl<'a> Walk<'a> {
     fn action(&mut self, stage: &Stage, source: Option<usize>, archs: ArchPair<'a>) -> Action {
         let (table, target) = (self.table, self.target);
         let source_entry = source.map(|index| &target.sources[index]);
-        let mut args = vec![format!("stage={}", stage.name)];
+        let mut args = Arguments::new(stage.name);
         let mut inputs = Vec::new();
         for name in &stage.facts {
             let own = source_entry.and_then(|(_, facts)| facts.get(name));
             if let Some(fact) = own.or(self.arch_facts.get(name)).or(target.facts.get(name)) {
-                args.extend_from_slice(&fact.args);
-                inputs.extend_from_slice(&fact.inputs);
+                fact.args.iter().for_each(|arg| args.push(&[arg]));
+                inputs.extend(fact.inputs.iter().map(|input| Rc::from(input.as_str())));
             }
         }
-        let mounts = stage.sdks.iter().map(|name| (name, &table.sdks[name]));
-        for (name, mount) in mounts.clone() {
-            args.push(format!("sdk={name},{}/{}", self.sdk_folder, mount.component));
-            args.push(format!("pin={}", mount.hash));
+        for name in &stage.sdks {
+            args.push(&["sdk=", name, ",", &self.sdks[name].0]);
+            args.push(&["pin=", &table.sdks[name].hash]);
         }
 
         let mut stem = match (stage.per, source_entry) {
-            (Per::Flags, _) => format!(
-                "{}/_gpu_flags/{}/shared",
-                target.output_root,
-                text::short_hash(args.join("\n"))
-            ),
+            (Per::Flags, _) => {
+                format!(
+                    "{}/_gpu_flags/{}/shared",
+                    target.output_root,
+                    text::short_hash(args.as_str())
+                )
+            }
             (_, Some((path, _))) => format!("{}/{path}", target.folder),
             (_, None) => format!("{}/_target", target.folder),
         };
-        for (key, arch) in [("virtual_arch", archs.0), ("real_arch", archs.1)] {
+        for (key, arch) in [("virtual_arch=", archs.0), ("real_arch=", archs.1)] {
             if !arch.is_empty() {
-                args.push(format!("{key}={arch}"));
-                stem = format!("{stem}.{}", arch.replace(':', "_"));
+                args.push(&[key, arch]);
+                stem.extend([".", &arch.replace(':', "_")]);
             }
         }
 
@@ -156,7 +161,7 @@ impl<'a> Walk<'a> {
             for ((virtual_arch, real_arch), path) in
                 files.filter(|(made_for, _)| agree(*made_for, wanted))
             {
-                args.push(format!("in={role},{virtual_arch},{real_arch},{path}"));
+                args.push(&["in=", role, ",", virtual_arch, ",", real_arch, ",", path]);
                 inputs.push(path.clone());
             }
         }
@@ -170,9 +175,9 @@ impl<'a> Walk<'a> {
                 [("{stem}", &stem), ("{library}", &target.library), ("{name}", &target.name)];
             let path = starts
                 .iter()
-                .find_map(|(key, start)| Some(format!("{start}{}", template.strip_prefix(key)?)));
-            let path = path.expect("every output starts with a placeholder");
-            args.push(format!("out={role},{path}"));
+                .find_map(|(key, start)| Some([start, template.strip_prefix(key)?].concat()));
+            let path: Rc<str> = path.expect("every output starts with a placeholder").into();
+            args.push(&["out=", role, ",", &path]);
             self.made.entry((role, source)).or_default().push((archs, path.clone()));
             outputs.push(path);
         }
@@ -185,7 +190,7 @@ impl<'a> Walk<'a> {
             inputs,
             outputs,
             before,
-            components: mounts.map(|(_, mount)| mount.component.clone()).collect(),
+            components: stage.sdks.iter().map(|name| Rc::clone(&self.sdks[name].1)).collect(),
         }
     }
 }
@@ -199,7 +204,10 @@ pub fn expand(table: &Table, target: &Target, sdk_folder: &str) -> Expansion {
         ("virtual_archs", Fact::new("virtual_archs", virtual_archs)),
         ("codes", Fact::new("codes", codes)),
     ]);
-    let mut walk = Walk { table, target, sdk_folder, arch_facts, made: Made::new() };
+    let sdks = table.sdks.iter().map(|(name, Mount { component, .. })| {
+        (*name, (format!("{sdk_folder}/{component}"), Rc::new(component.clone())))
+    });
+    let mut walk = Walk { table, target, sdks: sdks.collect(), arch_facts, made: Made::new() };
     let mut expansion = Expansion::default();
     let holds = |condition: &&str| target.conditions.contains(condition);
     let applies = |stage: &&Stage| stage.when.iter().all(holds) && !stage.unless.iter().any(holds);

@@ -4,6 +4,7 @@
 //! `rules/private/expand.bzl` walks the same table, as JSON, for Bazel.
 
 pub mod arch;
+mod arguments;
 mod expand;
 mod stage;
 mod stages;

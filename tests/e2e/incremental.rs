@@ -282,3 +282,18 @@ fn builds_at_once_share_a_workspace_and_an_empty_cache() {
     });
     fs::remove_dir_all(&first.root).unwrap();
 }
+
+#[test]
+fn an_unchanged_plan_still_makes_what_is_missing() {
+    let project = Project::new("unchanged", Engine::Gpubuild);
+    let rules = r#"cc_binary(name = "main", srcs = ["a.c"])"#;
+    project.package("", rules, &[("a.c", "int main() {}")]).build(&[]).ok();
+    assert_eq!(project.actions_run(&[]), [""; 0]);
+    fs::remove_file(project.bin("main")).unwrap();
+    assert_eq!(project.actions_run(&[]), ["CppLink"]);
+
+    project.write("a.c", "#error broken");
+    for _ in 0..2 {
+        project.build(&[]).fails_with(&["#error broken"]);
+    }
+}

@@ -2,21 +2,23 @@
 
 use std::collections::HashMap;
 
-use crate::{
-    pipeline::Action, sdk::cache::runner_hash, step::request::SEPARATOR, text,
-    workspace::analysis::OUT,
-};
+use crate::{pipeline::Action, sdk::cache::runner_hash, text, workspace::analysis::OUT};
 
 pub const RUNNER: &str = "gpubuild-out/gpustep";
 
-fn push_path(manifest: &mut String, path: &str) {
-    manifest.push(' ');
-    for c in path.chars() {
-        if matches!(c, '$' | ' ' | ':') {
-            manifest.push('$');
-        }
+fn push_escaped(manifest: &mut String, text: &str, special: &[char]) {
+    if !special.iter().any(|c| text.contains(*c)) {
+        return manifest.push_str(text);
+    }
+    for c in text.chars() {
+        manifest.extend(special.contains(&c).then_some('$'));
         manifest.push(c);
     }
+}
+
+fn push_path(manifest: &mut String, path: &str) {
+    manifest.push(' ');
+    push_escaped(manifest, path, &['$', ' ', ':']);
 }
 
 /// What the user sees while `action` runs.
@@ -33,7 +35,7 @@ pub fn render(actions: &[Action]) -> String {
          rspfile_content = $arguments\n  description = $title\n  restat = 1\n",
         runner_hash()
     );
-    let made_first: HashMap<&String, &String> = actions
+    let made_first: HashMap<_, _> = actions
         .iter()
         .flat_map(|action| action.before.iter().map(|later| (later, &action.outputs[0])))
         .collect();
@@ -46,13 +48,13 @@ pub fn render(actions: &[Action]) -> String {
             manifest.push_str(" ||");
             push_path(&mut manifest, path);
         }
-        let arguments = action.args.join(SEPARATOR.encode_utf8(&mut [0; 4]));
         for (name, value) in [
-            ("id", text::short_hash(&action.outputs[0])),
-            ("title", describe(action)),
-            ("arguments", arguments),
+            ("id", text::short_hash(&*action.outputs[0]).as_str()),
+            ("title", &describe(action)),
+            ("arguments", action.args.as_str()),
         ] {
-            manifest.extend(["\n  ", name, " = ", &value.replace('$', "$$")]);
+            manifest.extend(["\n  ", name, " = "]);
+            push_escaped(&mut manifest, value, &['$']);
         }
         manifest.push('\n');
     }

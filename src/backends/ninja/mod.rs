@@ -1,5 +1,6 @@
 //! Runs a plan with the pinned Ninja.
 
+mod dry_run;
 mod log;
 mod manifest;
 mod output_tree;
@@ -14,6 +15,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+pub use dry_run::DryRun;
 pub use manifest::describe;
 pub use output_tree::{BIN, OutputTree};
 use rustix::io::{FdFlags, fcntl_setfd};
@@ -61,9 +63,20 @@ pub fn prepare(plan: &Plan, tree: &OutputTree, cache: &Cache) -> Result<()> {
 }
 
 /// Brings the outputs of `plan` up to date, and returns how many actions that took.
-pub fn build(plan: &Plan, tree: &OutputTree, cache: &Cache, options: &Options) -> Result<u64> {
+pub fn build(
+    plan: &Plan,
+    tree: &OutputTree,
+    cache: &Cache,
+    options: &Options,
+    mut dry_run: DryRun,
+) -> Result<u64> {
     prepare(plan, tree, cache)?;
-    tree.write(MANIFEST, &manifest::render(&plan.graph.actions))?;
+    let manifest = manifest::render(&plan.graph.actions);
+    if tree.holds(MANIFEST, &manifest) && dry_run.finds_no_work() {
+        return Ok(0);
+    }
+    drop(dry_run);
+    tree.write(MANIFEST, &manifest)?;
     let mut command =
         Command::new(tree.root.join(format!("{SDK_FOLDER}/{}/bin/ninja", plan.ninja)));
     command

@@ -87,8 +87,12 @@ impl OutputTree {
         fs::create_dir_all(path.parent().unwrap_or(&self.root)).map(|()| path)
     }
 
+    pub fn holds(&self, name: &str, text: &str) -> bool {
+        fs::read(self.root.join(name)).is_ok_and(|present| present == text.as_bytes())
+    }
+
     pub fn write(&self, name: &str, text: &str) -> Result<()> {
-        if fs::read(self.root.join(name)).is_ok_and(|present| present == text.as_bytes()) {
+        if self.holds(name, text) {
             return Ok(());
         }
         self.place(name)

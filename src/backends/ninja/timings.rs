@@ -10,7 +10,7 @@ use crate::pipeline::Action;
 pub fn table(root: &Path, actions: &[Action]) -> Result<String> {
     let log = super::log::read(root);
     let seconds_of = |action: &Action| {
-        log.get(&action.outputs[0]).map_or(0.0, |record| record.duration.as_secs_f64())
+        log.get(&*action.outputs[0]).map_or(0.0, |record| record.duration.as_secs_f64())
     };
     let mut by_source: BTreeMap<(&str, &str), Vec<&Action>> = BTreeMap::new();
     for action in actions {

@@ -50,7 +50,7 @@ pub struct Graph {
     /// The workspace's files that the targets name.
     pub sources: Vec<String>,
     /// The first output of each action that targets share.
-    shared: HashSet<String>,
+    shared: HashSet<Rc<str>>,
 }
 
 pub struct Analyzer<'a> {
@@ -321,6 +321,7 @@ impl<'a> Analyzer<'a> {
     ) -> Expansion {
         let mut expansion = pipeline::expand(table, target, SDK_FOLDER);
         let graph = &mut *self.graph.borrow_mut();
+        let components = Vec::from_iter(components.iter().cloned().map(Rc::new));
         for mut action in expansion.actions.drain(..) {
             if !action.label.is_empty() {
                 action.components.extend(components.iter().cloned());
