@@ -36,6 +36,16 @@ pub struct Measurement {
     pub stages: Vec<(&'static str, BTreeSet<String>)>,
 }
 
+impl Measurement {
+    /// Other work on the machine only ever adds time.
+    pub fn keep_fastest(&mut self, other: &Self) {
+        let cases =
+            self.cases.iter_mut().zip(&other.cases).map(|(own, other)| (&mut own.1, &other.1));
+        let sources = self.by_source.values_mut().zip(other.by_source.values());
+        cases.chain(sources).for_each(|(own, other)| *own = own.min(*other));
+    }
+}
+
 const HOST_EDITS: usize = 3;
 
 pub struct Contender {

@@ -4,6 +4,7 @@ use std::{fs, process::Command, time::Instant};
 
 use crate::support::{Engine, Project, run, tools};
 
+const SIZES: [usize; 2] = [500, 5000];
 const PER_PACKAGE: usize = 20;
 
 fn timed(command: &mut Command) -> (f64, String) {
@@ -44,7 +45,7 @@ pub fn scale() {
         "\n### Analysis of generated workspaces, four archs\n\n| Targets | gpubuild | Bazel |\n|---|---|---|"
     );
     let archs = "sm_80;sm_86;sm_89;sm_90";
-    for targets in [500, 5000] {
+    for targets in SIZES {
         let project = generate(Engine::Gpubuild, targets, archs);
         let mut time = Command::new(tools::conda_program("time", "time"));
         let (ours, output) = timed(
@@ -61,14 +62,22 @@ pub fn scale() {
             heap.trim()
         );
     }
-    let [ours, bazel] = [Engine::Gpubuild, Engine::Bazel].map(|engine| {
-        let project = generate(engine, 500, "sm_80");
-        project.build(&["//..."]).ok();
-        (0..5).map(|_| timed(&mut project.command(&["build", "//..."])).0).fold(f64::MAX, f64::min)
-    });
+}
+
+pub fn no_op() {
     println!(
-        "\nA build of 500 targets with nothing to do: gpubuild {ours:.2} s, Bazel {bazel:.2} s (best of 5)."
+        "\n### A build with nothing to do, one arch, best of 5\n\n| Targets | gpubuild | Bazel |\n|---|---|---|"
     );
+    for targets in SIZES {
+        let [ours, bazel] = [Engine::Gpubuild, Engine::Bazel].map(|engine| {
+            let project = generate(engine, targets, "sm_80");
+            project.build(&["//..."]).ok();
+            (0..5)
+                .map(|_| timed(&mut project.command(&["build", "//..."])).0)
+                .fold(f64::MAX, f64::min)
+        });
+        println!("| {targets} | {ours:.2} s | {bazel:.2} s |");
+    }
 }
 
 pub fn fetch() {
