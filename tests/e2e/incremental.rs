@@ -63,10 +63,9 @@ fn only_what_an_edit_affects_runs(project: &Project) {
             assert_eq!(count(&new_arch, stage), 0, "{new_arch:?}");
         }
         let new_option = reconfigure(r#"archs = ["sm_80", "sm_90"], ptxasopts = ["-O0"]"#);
-        assert_eq!(
-            new_option,
-            ["CudaPtxas", "CudaPtxas", "CudaFatbinary", "GpuEmbed", "GpuArchive"]
-        );
+        assert_eq!(new_option, ["CudaPtxas", "CudaPtxas", "CudaFatbinary", "GpuEmbed"]);
+        let object = project.read(&format!("{name}/_objs/k/k.cu.o"));
+        assert!(project.read(&format!("{name}/libk.a")).ends_with(&object));
     }
 }
 
