@@ -35,23 +35,23 @@ def option_facts(ctx, table, conditions, own):
         facts[name] = (flag[FlagInfo].value if flag else []) + own.get(name, [])
     return facts
 
-def _setting(own):
-    return {_OWN_OPTIONS: json.encode({name: value for name, value in own.items() if value})}
-
 def _own_options(settings, attr):
-    # nvcc precompiles nothing, so it would pay for a configuration and gain nothing.
-    if (getattr(attr, "compiler", "clang") or settings["//:cuda_compiler"]) == "nvcc":
-        return {"device": _setting({})}
     device = {
         "copts": attr.copts,
         "features": [name for name in attr.features if name.lstrip("-").startswith(("cuda_", "gpu_"))],
         "max_threads_per_block": attr.max_threads_per_block,
         "rdc": getattr(attr, "rdc", hasattr(attr, "_rdc")),
     }
+    sides = {"device": {name: value for name, value in device.items() if value}}
 
     # Apart, so that the device passes survive a change of `host_copts`.
-    host_copts = getattr(attr, "host_copts", None)
-    return {"device": _setting(device)} | ({"host": _setting(device | {"host_copts": host_copts})} if host_copts else {})
+    if getattr(attr, "host_copts", None):
+        sides["host"] = sides["device"] | {"host_copts": attr.host_copts}
+
+    # Bazel is much quicker with an empty result. nvcc precompiles nothing.
+    if not any(sides.values()) or (getattr(attr, "compiler", "clang") or settings["//:cuda_compiler"]) == "nvcc":
+        return {}
+    return {side: {_OWN_OPTIONS: json.encode(own)} for side, own in sides.items()}
 
 # Only one target can declare an action for several packages. This makes one per set of options.
 with_own_options = transition(implementation = _own_options, inputs = ["//:cuda_compiler"], outputs = [_OWN_OPTIONS])

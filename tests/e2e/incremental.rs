@@ -22,9 +22,11 @@ fn count(actions: &[String], mnemonic: &str) -> usize {
 }
 
 fn only_what_an_edit_affects_runs(project: &Project) {
+    // Bazel does not run again what an earlier run of the tests has cached.
+    let run = std::process::id();
     let source = |host: u32| {
         format!(
-            "#include \"used.h\"\n__global__ void k(int* p) {{ *p = kValue; }}\nint host() {{ return {host}; }}"
+            "#include \"used.h\"\n__global__ void k{run}(int* p) {{ *p = kValue; }}\nint host() {{ return {host}; }}"
         )
     };
     for compiler in COMPILERS {
