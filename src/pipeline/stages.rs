@@ -109,49 +109,60 @@ fn nvlink() -> [Stage; 2] {
         .map(|stage| stage.facts(&["ptxasopts"]).sdks(NVCC_SDKS))
 }
 
+fn ptxas(name: &'static str) -> Stage {
+    Stage::new(name, "CudaPtxas", Source, Real)
+        .facts(&["label"])
+        .facts(PTXAS_OPTIONS)
+        .sdks(&["cuda"])
+        .reads(&["ptx", "assembler"])
+        .writes("cubin", "{stem}.cubin")
+}
+
 pub fn nvcc() -> Vec<Stage> {
-    let preprocess = |arch, role| {
-        Stage::new("nvcc_preprocess", "CudaPreprocess", Source, arch)
+    let asks_nvcc = |stage: Stage| stage.facts(OPTIONS).facts(NVCC_OPTIONS).sdks(NVCC_SDKS);
+    let preprocess = |name, arch, role| {
+        asks_nvcc(Stage::new(name, "CudaPreprocess", Source, arch))
             .reads(&["sources"])
             .writes(role, "{stem}.ii")
             .writes("log", "{stem}.ii.log")
     };
-    let cicc = Stage::new("nvcc_cicc", "CudaCicc", Source, Virtual)
-        .facts(&["src_name"])
-        .reads(&["preprocessed"])
+    let front_end = |name, mnemonic, arch| {
+        Stage::new(name, mnemonic, Source, arch).facts(&["label", "src_name"]).sdks(&["cuda"])
+    };
+    let cicc = front_end("nvcc_cicc", "CudaCicc", Virtual)
+        .reads(&["preprocessed", "cicc"])
         .writes("ptx", "{stem}.ptx")
         .writes("stub", "{stem}.stub.c")
         .writes("log", "{stem}.cicc.log");
     let compile = [
-        preprocess(ONCE, "host_preprocessed"),
-        Stage::new("nvcc_cudafe", "CudaFrontEnd", Source, ONCE)
-            .facts(&["src_name"])
-            .reads(&["host_preprocessed"])
+        preprocess("nvcc_preprocess_host", ONCE, "host_preprocessed")
+            .writes("front_end", "{stem}.cudafe")
+            .writes("empty_fatbin", "{stem}.fatbinary")
+            .writes("host_compile", "{stem}.host_compile"),
+        front_end("nvcc_cudafe", "CudaFrontEnd", ONCE)
+            .reads(&["host_preprocessed", "front_end"])
             .writes("host_source", "{stem}.host.cpp")
             .writes("log", "{stem}.cudafe.log"),
-        preprocess(Virtual, "preprocessed"),
+        preprocess("nvcc_preprocess_device", Virtual, "preprocessed")
+            .writes("cicc", "{stem}.cicc")
+            .writes("assembler", "{stem}.ptxas"),
         cicc.clone().unless("lto"),
         cicc.when("lto").writes("ltoir", "{stem}.ltoir"),
-        Stage::new("nvcc_ptxas", "CudaPtxas", Source, Real)
-            .facts(PTXAS_OPTIONS)
-            .reads(&["ptx"])
-            .writes("cubin", "{stem}.cubin"),
-        Stage::new("nvcc_fatbinary", "CudaFatbinary", Source, ONCE)
+        ptxas("nvcc_ptxas"),
+        asks_nvcc(Stage::new("nvcc_fatbinary", "CudaFatbinary", Source, ONCE))
             .facts(PTXAS_OPTIONS)
             .facts(&["codes", "src_name", "fatbinopts"])
             .reads(&["ptx", "ltoir", "cubin"])
             .writes("fatbin", "{stem}.fatbin")
             .writes("fatbin_source", "{stem}.fatbin.c"),
     ];
-    let compile = compile.map(|stage| stage.facts(OPTIONS).facts(NVCC_OPTIONS).sdks(NVCC_SDKS));
     let stub = Stage::new("nvcc_stub", "CudaStub", Source, Last)
         .reads(&["stub"])
         .writes("host_stub", "{stem}.stub.c");
     let host = Stage::new("nvcc_host", "CudaHostCompile", Source, ONCE)
-        .facts(OPTIONS)
-        .facts(NVCC_OPTIONS)
+        .facts(&["label", "host_compiler", "host_env", "host_files"])
         .sdks(NVCC_SDKS)
-        .reads(&["host_source", "host_stub"]);
+        .reads(&["host_source", "host_stub", "host_compile", "empty_fatbin"]);
     let scan = scan(NVCC_SDKS).facts(&["virtual_archs"]);
     [&[scan][..], &compile, &[stub], &host_side(host, &["fatbin_source"]), &nvlink()].concat()
 }
@@ -266,12 +277,7 @@ pub fn cuda_clang() -> Vec<Stage> {
     let compile = [
         clang.device_prelude().writes("assembler", "{stem}.ptxas"),
         clang.device("CudaDeviceCompile").writes("ptx", "{stem}.ptx"),
-        Stage::new("clang_ptxas", "CudaPtxas", Source, Real)
-            .facts(&["label"])
-            .facts(PTXAS_OPTIONS)
-            .sdks(&["cuda"])
-            .reads(&["ptx", "assembler"])
-            .writes("cubin", "{stem}.cubin"),
+        ptxas("clang_ptxas"),
         Stage::new("clang_fatbinary", "CudaFatbinary", Source, ONCE)
             .facts(&["features", "codes", "fatbinopts"])
             .sdks(&["cuda"])

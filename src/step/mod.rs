@@ -46,7 +46,8 @@ fn run(request: &Request) -> Result<()> {
     let stage: fn(&Sandbox) -> Result<()> = match request.one("stage")? {
         "scan" => scan::source,
         "scan_pch" => scan::project_header,
-        "nvcc_preprocess" => nvcc::preprocess,
+        "nvcc_preprocess_host" => nvcc::preprocess_host,
+        "nvcc_preprocess_device" => nvcc::preprocess_device,
         "nvcc_cudafe" => nvcc::cudafe,
         "nvcc_cicc" => nvcc::cicc,
         "nvcc_ptxas" => nvcc::ptxas,

@@ -13,7 +13,11 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::support::{Engine, Project};
 
-both_engines!(only_what_an_edit_affects_runs, headers_of_one_side_or_arch_are_tracked);
+both_engines!(
+    only_what_an_edit_affects_runs,
+    nvcc_reruns_only_the_tools_that_an_option_reaches,
+    headers_of_one_side_or_arch_are_tracked
+);
 
 const COMPILERS: [&str; 2] = ["nvcc", "clang"];
 
@@ -69,6 +73,25 @@ fn only_what_an_edit_affects_runs(project: &Project) {
         let object = project.read(&format!("{name}/_objs/k/k.cu.o"));
         assert!(project.read(&format!("{name}/libk.a")).ends_with(&object));
     }
+}
+
+fn nvcc_reruns_only_the_tools_that_an_option_reaches(project: &Project) {
+    let source = format!("__global__ void k{}(float* p) {{ *p /= p[1]; }}", std::process::id());
+    let tools_run = |more: &str| {
+        let rules = format!("cuda_library(name = 'k', srcs = ['k.cu'], archs = ['sm_80'], {more})");
+        let actions =
+            project.package("reach", &rules, &[("k.cu", &source)]).actions_run(&["//reach:k"]);
+        ["CudaCicc", "CudaPtxas", "CudaFrontEnd", "CudaHostCompile"]
+            .into_iter()
+            .filter(|stage| count(&actions, stage) > 0)
+            .collect::<Vec<_>>()
+    };
+    tools_run("");
+    assert_eq!(tools_run("copts = ['-DUNUSED']"), [""; 0]);
+    assert_eq!(tools_run("copts = ['--prec-div=false']"), ["CudaCicc", "CudaPtxas"]);
+    assert_eq!(tools_run("copts = ['--prec-div=false', '-Xptxas', '-O1']"), ["CudaPtxas"]);
+    let for_host = "copts = ['--prec-div=false', '-Xptxas', '-O1'], host_copts = ['-Wall']";
+    assert_eq!(tools_run(for_host), ["CudaHostCompile"]);
 }
 
 fn headers_of_one_side_or_arch_are_tracked(project: &Project) {

@@ -8,6 +8,7 @@ both_engines!(
     maths_features_change_the_instructions,
     assembler_options_and_compression_apply,
     cxxopts_reach_gpu_sources,
+    a_macro_ends_where_the_source_undefines_it,
     a_projects_header_is_included_first,
     packages_with_equal_options_precompile_once,
 );
@@ -166,6 +167,15 @@ fn cxxopts_reach_gpu_sources(project: &Project) {
             "//cxxopts:all",
         ])
         .ok();
+}
+
+fn a_macro_ends_where_the_source_undefines_it(project: &Project) {
+    let rules = r#"cuda_binary(name = "k", srcs = ["k.cu"], archs = ["sm_80"], defines = ["M1=kOne"], host_defines = ["M2=kOne"], copts = ["-D", "M3=kOne"], host_copts = ["-DM4=kOne"])"#;
+    let source = "#include <cstdio>\n#undef M1\n#undef M2\n#undef M3\n#undef M4\nconst int kOne = 1;\n\
+        #define SHOW(name) { int name = 7; std::printf(\"%d\", name * kOne); }\n\
+        int main() { SHOW(M1) SHOW(M2) SHOW(M3) SHOW(M4) }";
+    project.package("undefined", rules, &[("k.cu", source)]).build(&["//undefined:k"]).ok();
+    assert_eq!(project.execute("undefined/k"), "7777");
 }
 
 fn a_projects_header_is_included_first(project: &Project) {

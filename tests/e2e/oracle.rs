@@ -189,6 +189,24 @@ fn nvcc_matches_its_driver() {
 }
 
 #[test]
+fn nvcc_assembles_for_families_as_its_driver_does() {
+    let project = Project::new("oracle-families", Engine::Gpubuild);
+    let pairs =
+        [("100f", "103"), ("100f", "103f"), ("100f", "103a"), ("100", "100f"), ("80", "90a")];
+    for (from, gpu) in pairs {
+        let rules = format!(
+            "cuda_device_code(name = 'k', srcs = ['k.cu'], archs = ['compute_{from}:sm_{gpu}'], format = 'cubin')"
+        );
+        project.package("", &rules, &[("k.cu", BODY)]).build(&[]).ok();
+        let expected = project.root.join("expected");
+        let options = format!("-gencode=arch=compute_{from},code=sm_{gpu} -cubin");
+        drive(&project, "nvcc", "k.cu", &options, &expected);
+        let ours = project.read(&format!("k/k.cu.compute_{from}.sm_{gpu}.cubin"));
+        assert!(ours == fs::read(expected).unwrap(), "{options}");
+    }
+}
+
+#[test]
 fn cuda_clang_matches_its_driver() {
     matches_its_driver("clang", 1);
 }

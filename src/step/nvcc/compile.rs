@@ -1,4 +1,7 @@
 //! From one source to one object.
+//!
+//! A preprocessing stage asks nvcc for its side's commands and hands them on. The stages after it
+//! then outlive every change of options that leaves their text and their command as they are.
 
 use super::driver::{Driver, Jobs, UNIT, cubin_name};
 use crate::step::{
@@ -12,52 +15,28 @@ use crate::step::{
     ptxas::with_relative_paths,
     sandbox::{Sandbox, tmp},
     scan::portable,
+    words,
 };
 
 /// The host side includes the launch stubs that one arch's device pass wrote.
 const STUB: &str = "unit.stub.c";
-const STUB_OPTION: &str = "--stub_file_name";
+/// Holds the place of the target's own options in ptxas's command.
+const PTXAS_OPTIONS: &str = "--options-of-the-target";
 /// Where the data starts in the C file that fatbinary writes.
 const FATBIN_LABEL: &str = "\"fatbinData:\\n\"";
 
 /// Stands for the archs in passes whose result does not depend on them. Every release has it.
 const ANY_ARCH: &str = "compute_80";
 
-/// The jobs for `arch`, among the archs that the source sees in `__CUDA_ARCH_LIST__`.
-fn source_jobs(sandbox: &Sandbox, side: Side, pack: &Pack, arch: &str) -> Result<Jobs> {
-    let mut driver = Driver::compile(sandbox, side, Some(pack))?;
-    if pack.arch_list.is_empty() {
-        driver.gencode(arch, arch);
-    }
-    for arch in &pack.arch_list {
-        driver.gencode(arch, arch);
-    }
-    driver.jobs()
-}
-
-/// Tells a front end the source's name and its module id, which goes into the names of internal
-/// symbols. nvcc derives the id from the absolute path, and in a pass that all others wait for.
-fn identify(sandbox: &Sandbox, job: &mut Job, source: &str) -> Result<()> {
-    let id = sandbox.request.unit_id(source)?;
-    let name = base_name(source).replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-    sandbox
-        .write(&tmp("module_id"), format!("_{}_{}_{name}_{}", &id[..8], name.len(), &id[8..]))?;
-    job.0.retain(|word| word != "--gen_module_id_file");
-    job.set("--module_id_file_name", &tmp("module_id"));
-    job.set("--orig_src_file_name", source);
-    job.set("--orig_src_path_name", source);
-    Ok(())
-}
-
-/// Preprocesses the source for the action's arch or, with none, for the host.
-pub fn preprocess(sandbox: &Sandbox) -> Result<()> {
-    let pack = Pack::unpack(sandbox, "sources")?;
-    let arch = sandbox.request.optional("virtual_arch");
-    let (side, role, output) = match arch {
-        Some(arch) => (Side::Device, "preprocessed", tmp(&format!("{arch}.cpp1.ii"))),
-        None => (Side::Host, "host_preprocessed", tmp("unit.cpp4.ii")),
-    };
-    let jobs = source_jobs(sandbox, side, &pack, arch.unwrap_or(ANY_ARCH))?;
+/// Preprocesses the source into the output of `role`, as `jobs` would into their file `name`.
+fn run_preprocessor(
+    sandbox: &Sandbox,
+    pack: &Pack,
+    jobs: &Jobs,
+    name: &str,
+    role: &str,
+) -> Result<()> {
+    let output = tmp(name);
     let mut job = jobs.find("preprocessor", |job| job.value("-o") == Some(&output))?;
     for word in job.0.iter_mut().filter(|word| *word == UNIT) {
         *word = pack.source_argument();
@@ -66,31 +45,80 @@ pub fn preprocess(sandbox: &Sandbox) -> Result<()> {
     sandbox.keep(&output, role)
 }
 
-/// Turns the host side into plain C++. The result is the same for every arch list.
+/// Runs the command of `role` with the source's name and its module id, which goes into the names
+/// of internal symbols. nvcc derives the id from the absolute path, in a pass that all others await.
+fn run_front_end(sandbox: &Sandbox, role: &str) -> Result<()> {
+    let source = portable(sandbox.request.one("src_name")?);
+    let id = sandbox.request.unit_id(&source)?;
+    let name = base_name(&source).replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    sandbox
+        .write(&tmp("module_id"), format!("_{}_{}_{name}_{}", &id[..8], name.len(), &id[8..]))?;
+    let mut job = Job(sandbox.read_words(role)?);
+    job.set("--orig_src_file_name", &source);
+    job.set("--orig_src_path_name", &source);
+    sandbox.run(&job.0)
+}
+
+/// Hands on a front end's command, without what depends on the folder or the arch list.
+fn hand_on(sandbox: &Sandbox, role: &str, mut job: Job, stub: &str) -> Result<()> {
+    job.0.retain(|word| word != "--gen_module_id_file");
+    job.set("--module_id_file_name", &tmp("module_id"));
+    job.set("--orig_src_path_name", UNIT);
+    job.set("--stub_file_name", stub);
+    sandbox.write_words(role, &job.0)
+}
+
+pub fn preprocess_host(sandbox: &Sandbox) -> Result<()> {
+    let pack = Pack::unpack(sandbox, "sources")?;
+    let mut driver = Driver::compile(sandbox, Side::Host, Some(&pack))?;
+    if pack.arch_list.is_empty() {
+        driver.gencode(ANY_ARCH, ANY_ARCH);
+    }
+    let jobs = driver.list_archs(&pack.arch_list).jobs()?;
+    run_preprocessor(sandbox, &pack, &jobs, "unit.cpp4.ii", "host_preprocessed")?;
+
+    hand_on(sandbox, "front_end", jobs.of("cudafe++")?, STUB)?;
+    let mut empty_fatbin = jobs.of("fatbinary")?;
+    let is_about_images = |word: &String| word.starts_with("--image") || word.contains("-cmdline=");
+    empty_fatbin.0.retain(|word| !is_about_images(word));
+    sandbox.write_words("empty_fatbin", &empty_fatbin.0)?;
+    sandbox.write_words("host_compile", &jobs.host_compile()?.0)
+}
+
+pub fn preprocess_device(sandbox: &Sandbox) -> Result<()> {
+    let request = sandbox.request;
+    let pack = Pack::unpack(sandbox, "sources")?;
+    let arch = request.one("virtual_arch")?;
+    let gpu = arch.replace("compute_", "sm_");
+    let mut driver = Driver::compile(sandbox, Side::Device, Some(&pack))?;
+    driver.gencode(arch, &gpu).forward("-Xptxas", words![PTXAS_OPTIONS]);
+    if request.has_feature("lto") {
+        driver.gencode(arch, &arch.replace("compute_", "lto_"));
+    }
+    let jobs = driver.list_archs(&pack.arch_list).jobs()?;
+    let text = format!("{arch}.cpp1.ii");
+    run_preprocessor(sandbox, &pack, &jobs, &text, "preprocessed")?;
+
+    let mut cicc = jobs.find("cicc", |job| job.tool() == "cicc" && job.has(&tmp(&text)))?;
+    cicc.set("--gen_c_file_name", &tmp("unit.c"));
+    cicc.set("--gen_device_file_name", &tmp("unit.gpu"));
+    hand_on(sandbox, "cicc", cicc, &tmp(STUB))?;
+    let ptxas = jobs.find("ptxas", |job| job.tool() == "ptxas" && job.has("-o"))?;
+    sandbox.write_words("assembler", &ptxas.0)
+}
+
+/// Turns the host side into plain C++.
 pub fn cudafe(sandbox: &Sandbox) -> Result<()> {
-    let mut driver = Driver::compile(sandbox, Side::Host, None)?;
-    let mut job = driver.gencode(ANY_ARCH, ANY_ARCH).jobs()?.of("cudafe++")?;
-    job.set(STUB_OPTION, STUB);
     sandbox.link_input("host_preprocessed", "unit.cpp4.ii")?;
-    identify(sandbox, &mut job, &portable(sandbox.request.one("src_name")?))?;
-    sandbox.run(&job.0)?;
+    run_front_end(sandbox, "front_end")?;
     sandbox.keep(&tmp("host.cpp"), "host_source")
 }
 
 pub fn cicc(sandbox: &Sandbox) -> Result<()> {
     let request = sandbox.request;
     let arch = request.one("virtual_arch")?;
-    let mut driver = Driver::compile(sandbox, Side::Device, None)?;
-    driver.gencode(arch, arch);
-    if request.output("ltoir").is_some() {
-        driver.gencode(arch, &arch.replace("compute_", "lto_"));
-    }
-    let mut job = driver.jobs()?.of("cicc")?;
-    // The stub holds its own name, and must be the same for archs that do not change it.
-    job.set(STUB_OPTION, &tmp(STUB));
     sandbox.link_input("preprocessed", &format!("{arch}.cpp1.ii"))?;
-    identify(sandbox, &mut job, &portable(request.one("src_name")?))?;
-    sandbox.run(&job.0)?;
+    run_front_end(sandbox, "cicc")?;
     let ptx = sandbox.read(&tmp(&format!("{arch}.ptx")))?;
     sandbox.write(&tmp("ptx"), with_relative_paths(&ptx))?;
     if request.output("ltoir").is_some() {
@@ -99,13 +127,26 @@ pub fn cicc(sandbox: &Sandbox) -> Result<()> {
     sandbox.keep(&tmp(STUB), "stub")
 }
 
+/// The arch that nvcc tells ptxas. Code is for a family if its PTX is, whatever the GPU is called.
+fn assembled_arch(virtual_arch: &str, real_arch: &str) -> String {
+    let is_family = virtual_arch.ends_with('f') && !real_arch.ends_with('a');
+    [real_arch.trim_end_matches('f'), if is_family { "f" } else { "" }].concat()
+}
+
 pub fn ptxas(sandbox: &Sandbox) -> Result<()> {
     let request = sandbox.request;
     let (virtual_arch, real_arch) = (request.one("virtual_arch")?, request.one("real_arch")?);
-    let mut driver = Driver::compile(sandbox, Side::Device, None)?;
-    driver.gencode(virtual_arch, real_arch).forward("-Xptxas", flags::ptxas_options(request));
+    let complete = |word: String| match word.as_str() {
+        PTXAS_OPTIONS => flags::ptxas_options(request),
+        _ if word.starts_with("-arch=") => {
+            words![format!("-arch={}", assembled_arch(virtual_arch, real_arch))]
+        }
+        _ => vec![word],
+    };
+    let mut job = Job(sandbox.read_words("assembler")?.into_iter().flat_map(complete).collect());
+    job.set("-o", &tmp(&cubin_name(virtual_arch, real_arch)));
     sandbox.link_input("ptx", &format!("{virtual_arch}.ptx"))?;
-    sandbox.run(&driver.jobs()?.of("ptxas")?.0)?;
+    sandbox.run(&job.0)?;
     sandbox.keep(&tmp(&cubin_name(virtual_arch, real_arch)), "cubin")
 }
 
@@ -145,10 +186,8 @@ pub fn stub(sandbox: &Sandbox) -> Result<()> {
 }
 
 /// Writes the C file that would hold the fatbin, with the placeholder in its place.
-fn write_placeholder(sandbox: &Sandbox, jobs: &Jobs) -> Result<()> {
-    let mut job = jobs.of("fatbinary")?;
-    job.0.retain(|word| !word.starts_with("--image"));
-    sandbox.run(&job.0)?;
+fn write_placeholder(sandbox: &Sandbox) -> Result<()> {
+    sandbox.run(&sandbox.read_words("empty_fatbin")?)?;
     let data = format!("\"fatbinData:\\n.ascii \\\"{}\\\"\\n\"", embed::PLACEHOLDER);
     let text = sandbox.read_text(&tmp("unit.fatbin.c"))?;
     if !text.contains(FATBIN_LABEL) {
@@ -160,14 +199,12 @@ fn write_placeholder(sandbox: &Sandbox, jobs: &Jobs) -> Result<()> {
 pub fn host(sandbox: &Sandbox) -> Result<()> {
     let request = sandbox.request;
     let pack = Pack::unpack(sandbox, "sources")?;
-    let jobs = source_jobs(sandbox, Side::Host, &pack, ANY_ARCH)?;
     sandbox.link_input("host_source", "host.cpp")?;
     sandbox.link_input("host_stub", STUB)?;
     match request.output("object") {
         Some(_) => drop(sandbox.link_input("fatbin_source", "unit.fatbin.c")?),
-        None => write_placeholder(sandbox, &jobs)?,
+        None => write_placeholder(sandbox)?,
     }
-    let mut job = jobs.host_compile()?;
-    job.0.push(format!("-frandom-seed={}", request.unit_id(&pack.source)?));
-    host::compile_object(sandbox, job.0)
+    let seed = words![format!("-frandom-seed={}", request.unit_id(&pack.source)?)];
+    host::compile_object(sandbox, [sandbox.read_words("host_compile")?, seed].concat())
 }

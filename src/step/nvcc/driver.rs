@@ -22,7 +22,7 @@ pub struct Driver<'a> {
     sandbox: &'a Sandbox<'a>,
     args: Vec<String>,
     host_compiler: String,
-    /// Words that nvcc would split at commas and spaces or print without their quoting.
+    /// Words that nvcc would split at commas and spaces or print without their quoting, and macros.
     hidden: Vec<String>,
 }
 
@@ -115,6 +115,11 @@ impl<'a> Driver<'a> {
         format!("{HIDDEN}{}", self.hidden.len() - 1)
     }
 
+    /// The hidden word that `word` stands for.
+    fn revealed(&self, word: &str) -> Option<&String> {
+        self.hidden.get(word.strip_prefix(HIDDEN)?.parse::<usize>().ok()?)
+    }
+
     fn add_with_hidden_value(&mut self, option: &str, value: &str) {
         let value = self.hide(value);
         self.add([format!("{option}={value}")]);
@@ -126,7 +131,8 @@ impl<'a> Driver<'a> {
             let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_=+./:".contains(c);
             // nvcc tries the host compiler's options on a test file, away from the user's files.
             let names_file = option == "-Xcompiler" && !word.starts_with('-');
-            if word.chars().all(is_plain) && !names_file && !word.starts_with("-i") {
+            let is_special = names_file || word.starts_with("-i") || word.starts_with("-D");
+            if word.chars().all(is_plain) && !is_special {
                 self.add([format!("{option}={word}")]);
             } else {
                 self.add_with_hidden_value(option, &word);
@@ -139,6 +145,11 @@ impl<'a> Driver<'a> {
         self.add([format!("-gencode=arch={virtual_arch},code={code}")])
     }
 
+    /// Adds the archs that the source is to see in `__CUDA_ARCH_LIST__`.
+    pub fn list_archs(&mut self, archs: &[String]) -> &mut Self {
+        archs.iter().fold(self, |driver, arch| driver.gencode(arch, arch))
+    }
+
     pub fn jobs(&self) -> Result<Jobs> {
         let mut jobs = dryrun::nvcc_jobs(&self.sandbox.capture(&self.args)?);
         let renames = stable_names(&jobs);
@@ -148,10 +159,13 @@ impl<'a> Driver<'a> {
                 "cicc" => format!("{SDK}/cuda/nvvm/bin/cicc"),
                 tool => format!("{SDK}/cuda/bin/{tool}"),
             };
+            if job.0[0] == self.host_compiler && job.has("-c") {
+                // Its source is preprocessed, and would have the macros expanded a second time.
+                job.0
+                    .retain(|word| !self.revealed(word).is_some_and(|word| word.starts_with("-D")));
+            }
             for word in &mut job.0[1..] {
-                let hidden =
-                    word.strip_prefix(HIDDEN).and_then(|index| index.parse::<usize>().ok());
-                if let Some(original) = hidden.and_then(|index| self.hidden.get(index)) {
+                if let Some(original) = self.revealed(word) {
                     word.clone_from(original);
                     continue;
                 }

@@ -4,5 +4,5 @@ mod compile;
 mod driver;
 mod link;
 
-pub use compile::{cicc, cudafe, fatbinary, host, preprocess, ptxas, stub};
+pub use compile::{cicc, cudafe, fatbinary, host, preprocess_device, preprocess_host, ptxas, stub};
 pub use link::{device_link, link_stub};
