@@ -10,6 +10,7 @@ both_engines!(
     an_unknown_option_names_its_target,
     a_warning_is_shown_once,
     a_compile_error_names_the_users_line,
+    precompiled_headers_hide_no_mistake,
     an_unpinned_version_is_refused,
 );
 
@@ -86,6 +87,23 @@ fn a_warning_is_shown_once(project: &Project) {
     for target in ["nvcc", "clang", "hip"] {
         let output = project.build(&[&format!("//warning:{target}")]).ok();
         assert_eq!(output.matches("warning/k.cu:1:2: warning").count(), 1, "{output}");
+    }
+}
+
+fn precompiled_headers_hide_no_mistake(project: &Project) {
+    let rules = EACH_COMPILER.replace("srcs =", "copts = ['-Werror=unused-function'], srcs =");
+    let start = "#ifdef __HIP__\n#include <hip/hip_runtime.h>\n#endif\n#include <algorithm>\n";
+    let wrong_side = "void host_only();\nstruct S {};\n\
+        __host__ __device__ inline bool operator<(S, S) { host_only(); return true; }\n\
+        __global__ void k(S* s) { s[0] = std::min(s[1], s[2]); }";
+    for (source, message) in [
+        (wrong_side, "reference to __host__ function 'host_only'"),
+        ("static __host__ __device__ void idle() {}", "unused function 'idle'"),
+    ] {
+        project.package("checked", &rules, &[("k.cu", &format!("{start}{source}"))]);
+        for target in ["//checked:clang", "//checked:hip"] {
+            project.build(&[target]).fails_with(&[message]);
+        }
     }
 }
 

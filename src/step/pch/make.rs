@@ -1,14 +1,15 @@
 //! The stages that precompile.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, fs::File, io::Write};
 
 use super::{
+    bitstream,
     layers::{Layer, include_pch, layers, role, write_source},
     words::{collect_words, write_words},
 };
 use crate::step::{
     clang,
-    error::{Error, Result},
+    error::{At, Error, Result},
     hip,
     pack::Pack,
     ptxas,
@@ -38,12 +39,25 @@ fn unless_rejected<T>(result: Result<T>) -> Result<Option<T>> {
 }
 
 /// A forced include reads the user's files, and the machine's own headers may change unseen.
-/// Full debug information would lose the using-declarations of precompiled headers.
+/// Full debug information would lose the using-declarations of precompiled headers, and options that
+/// keep unused definitions would lose those.
 fn forbids_precompiling(option: &str) -> bool {
     let is_full_debug =
         option.starts_with("-g") && !option.starts_with("-gline-") && option != "-g0";
     let reads_more = ["-include", "-imacros", "-stdlib++-isystem/", "-idirafter/"];
-    is_full_debug || reads_more.iter().any(|start| option.starts_with(start))
+    let keeps_unused = ["-femit-all-decls", "-fkeep-"];
+    is_full_debug || reads_more.iter().chain(&keeps_unused).any(|start| option.starts_with(start))
+}
+
+/// Spares every pass the loading of thousands of the layer's functions. clang would only check them
+/// for diagnostics: that they are unused, or call what the other side has. Neither applies to an SDK.
+fn hide_checks(sandbox: &Sandbox, name: &str) -> Result<()> {
+    let mut layer = sandbox.read(&tmp(name))?;
+    let lists = ["DECLS_TO_CHECK_FOR_DEFERRED_DIAGS", "UNUSED_FILESCOPED_DECLS"];
+    bitstream::hide_records(&mut layer, &lists);
+    // Truncating would have the file system write the old content out first.
+    let file = File::options().write(true).open(sandbox.path(&tmp(name)));
+    file.and_then(|mut file| file.write_all(&layer)).at(name)
 }
 
 /// Precompiles what clang includes before every source, and common headers on top of that.
@@ -69,9 +83,11 @@ pub fn prelude(sandbox: &Sandbox) -> Result<()> {
         let command = [driver.clone(), loading, listing].concat();
         is_possible = is_possible
             && unless_rejected(sandbox.capture(&precompile(command, &source, name)))?.is_some();
-        match is_possible {
-            true => collect_words(sandbox, &depfile, &mut words)?,
-            false => sandbox.write(&tmp(name), "")?,
+        if is_possible {
+            hide_checks(sandbox, name)?;
+            collect_words(sandbox, &depfile, &mut words)?;
+        } else {
+            sandbox.write(&tmp(name), "")?;
         }
         if below.is_empty() {
             write_words(sandbox, "prelude_words", is_possible.then_some(&words))?;

@@ -1,5 +1,6 @@
 //! Precompiled headers for clang, and the rules for when one cannot change a result.
 
+mod bitstream;
 mod choice;
 mod layers;
 mod make;
