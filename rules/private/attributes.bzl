@@ -6,7 +6,7 @@ load(":options.bzl", "CUDA_FLAGS", "with_own_options")
 _HEADERS = [".h", ".hh", ".hpp", ".hxx", ".h++", ".H", ".cuh", ".inc", ".inl", ".ipp", ".tcc", ".tpp"]
 
 COMPILE = {
-    "copts": attr.string_list(doc = "Options for all passes, spelled for the target's compiler. Those that choose archs or phases are refused."),
+    "copts": attr.string_list(doc = "Options for all passes, spelled for the target's compiler. Those that choose archs, phases or files are refused, with what to use in their place."),
     "data": attr.label_list(allow_files = True, doc = "Files that programs need when they run."),
     "defines": attr.string_list(doc = "Macros for this target and its GPU dependents."),
     "deps": attr.label_list(providers = [CcInfo], doc = "GPU and C++ libraries."),

@@ -134,6 +134,8 @@ pub fn nvcc() -> Vec<Stage> {
         .writes("ptx", "{stem}.ptx")
         .writes("stub", "{stem}.stub.c")
         .writes("log", "{stem}.cicc.log");
+    let quoting = cicc.clone().when("source_in_ptx").reads(&["sources"]);
+    let cicc = cicc.unless("source_in_ptx");
     let compile = [
         preprocess("nvcc_preprocess_host", ONCE, "host_preprocessed")
             .writes("front_end", "{stem}.cudafe")
@@ -148,6 +150,8 @@ pub fn nvcc() -> Vec<Stage> {
             .writes("assembler", "{stem}.ptxas"),
         cicc.clone().unless("lto"),
         cicc.when("lto").writes("ltoir", "{stem}.ltoir"),
+        quoting.clone().unless("lto"),
+        quoting.when("lto").writes("ltoir", "{stem}.ltoir"),
         ptxas("nvcc_ptxas"),
         asks_nvcc(Stage::new("nvcc_fatbinary", "CudaFatbinary", Source, ONCE))
             .facts(PTXAS_OPTIONS)

@@ -54,6 +54,7 @@ impl Compiler {
 
 /// `profiled` host code needs the profile runtime. A `whole_host` pass is given its device code,
 /// because its object is not plain machine code, or records its own path or the fatbin's size.
+/// With `source_in_ptx`, cicc quotes the source's lines.
 const OPTION_CONDITIONS: &[(&str, &str)] = &[
     ("-coverage", "profiled"),
     ("-fprofile-", "profiled"),
@@ -65,6 +66,8 @@ const OPTION_CONDITIONS: &[(&str, &str)] = &[
     ("-flto", "whole_host"),
     ("-emit-llvm", "whole_host"),
     ("-fembed-bitcode", "whole_host"),
+    ("-src-in-ptx", "source_in_ptx"),
+    ("-source-in-ptx", "source_in_ptx"),
 ];
 
 /// The attributes that name one target. Its files are a fact, and having them is a condition.

@@ -53,9 +53,7 @@ fn follow(request: &Request, pack: &Pack) -> Option<()> {
 pub fn is_visible(request: &Request, pack: &Pack) -> bool {
     // These options lead to text that the scan does not read.
     let reads_more = |option: &String| {
-        [MARK, "-include", "-imacros", "-optf", "-options-file", "@"]
-            .iter()
-            .any(|part| option.contains(part))
+        [MARK, "-include", "-imacros", "@"].iter().any(|part| option.contains(part))
     };
     let toolkit = format!("{SDK}/cuda/");
     let folders = scan::searched_folders(request, &pack.search_path);

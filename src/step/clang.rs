@@ -52,8 +52,6 @@ pub fn start(request: &Request) -> Result<Vec<String>> {
 pub fn driver(sandbox: &Sandbox, arch: Option<&str>) -> Result<Vec<String>> {
     let request = sandbox.request;
     let mut command = start(request)?;
-    // Its relocatable objects are what nvlink and the offload bundler read.
-    command.push("--no-offload-new-driver".to_owned());
     if is_hip(request) {
         command.extend(words!["-xhip", format!("--rocm-path={SDK}/rocm")]);
     } else {
@@ -78,7 +76,8 @@ pub fn driver(sandbox: &Sandbox, arch: Option<&str>) -> Result<Vec<String>> {
         command.extend(words!["--offload-host-only", format!("--offload-arch={any_arch}")]);
         Side::Host
     };
-    Ok([command, options(sandbox, side)?].concat())
+    // Last, so that it wins. The new driver leaves device code to a linker that GCC does not run.
+    Ok([command, options(sandbox, side)?, words!["--no-offload-new-driver"]].concat())
 }
 
 /// The options of the mode, the features and the user for one side.

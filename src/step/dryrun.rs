@@ -61,7 +61,9 @@ impl Job {
 /// The jobs in the output of `nvcc --dryrun`, which also lists variables.
 pub fn nvcc_jobs(output: &str) -> Vec<Job> {
     let lines = output.lines().filter_map(|line| line.strip_prefix("#$ "));
-    let jobs = lines.map(|line| Job(split(line)));
+    // With `--threads`, a command's output is redirected.
+    let command = |line| split(line).into_iter().take_while(|word| word != ">").collect();
+    let jobs = lines.map(|line| Job(command(line)));
     jobs.filter(|job| job.0.first().is_some_and(|program| !program.contains('='))).collect()
 }
 
@@ -79,8 +81,7 @@ mod tests {
 
     #[test]
     fn reads_nvcc_quoting() {
-        let output =
-            "#$ TOP=a b\n#$ \"a b\"/g++ -DF=\"\\\"x\\\"\"  --cmdline=\"-v \" -o \"k.o\" \n";
+        let output = "#$ TOP=a b\n#$ \"a b\"/g++ -DF=\"\\\"x\\\"\"  --cmdline=\"-v \" -o \"k.o\" > out 2>err\n";
         let jobs = nvcc_jobs(output);
         assert_eq!(jobs.len(), 1);
         assert_eq!(jobs[0].0, ["a b/g++", "-DF=\"x\"", "--cmdline=-v ", "-o", "k.o"]);

@@ -18,8 +18,10 @@ pub const FEATURES: [&str; 9] = [
     "gpu_wave64",
 ];
 
-/// Options that choose archs or phases, and what to use in their place.
-const RESERVED: [(&[&str], &str); 3] = [
+const KEPT_FILES: &str = "the intermediate files are kept in the package's `_objs`";
+
+/// Options that choose archs, phases or files, and what to use in their place.
+const RESERVED: [(&[&str], &str); 7] = [
     (
         &[
             "-gencode",
@@ -31,6 +33,7 @@ const RESERVED: [(&[&str], &str); 3] = [
             "--offload-arch",
             "-fopenmp-targets",
             "--cuda-gpu-arch",
+            "--cuda-include-ptx",
             "--amdgpu-target",
             "-dlto",
             "--dlink-time-opt",
@@ -38,9 +41,22 @@ const RESERVED: [(&[&str], &str); 3] = [
         "list archs in the `archs` attribute",
     ),
     (
-        &["-rdc", "--relocatable-device-code", "-dc", "--device-c", "-fgpu-rdc", "-dlink"],
+        &[
+            "-rdc",
+            "--relocatable-device-code",
+            "-dc",
+            "--device-c",
+            "-fgpu-rdc",
+            "-dlink",
+            "-ewp",
+            "--extensible-whole-program",
+        ],
         "set `rdc = True`",
     ),
+    (&["-optf", "--options-file"], "list the file's options in `copts`"),
+    (&["--offload-compress"], "add `gpu_compress` to `features`"),
+    (&["-Xcuda-fatbinary"], "use `fatbinopts`"),
+    (&["-keep-dir", "--keep-dir"], KEPT_FILES),
     (
         &[
             "-c",
@@ -70,7 +86,11 @@ pub fn refuse_reserved(request: &Request) -> Result<()> {
     }
     for option in request.all("copts") {
         let name = option.split(['=', ' ']).next().unwrap_or_default();
-        if let Some((_, cure)) = RESERVED.iter().find(|(names, _)| names.contains(&name)) {
+        let reserved = RESERVED.iter().find(|(names, _)| names.contains(&name));
+        // clang would split each pass into several jobs.
+        let splits_passes = name.ends_with("-save-temps") && request.sdk("clang").is_some();
+        if let Some(cure) = reserved.map(|(_, cure)| *cure).or(splits_passes.then_some(KEPT_FILES))
+        {
             return fail!("{}: `copts` cannot hold `{option}`: {cure}.", request.one("label")?);
         }
     }

@@ -83,7 +83,11 @@ pub fn linker(sandbox: &Sandbox, mut driver: Vec<String>) -> Result<Vec<String>>
 
 /// Compiles with `pass` and links. Given both jobs, the driver would start a second clang.
 pub fn code_object(sandbox: &Sandbox, pass: Vec<String>) -> Result<()> {
-    sandbox.run(&[pass, words!["-S", "-Xclang", "-emit-obj", "-o", tmp("unit.o")]].concat())?;
+    let lto =
+        pass.iter().rfind(|option| option.starts_with("-f") && option.contains("offload-lto"));
+    let has_lto = lto.is_some_and(|option| option.starts_with("-foffload-lto"));
+    let product = if has_lto { "-emit-llvm-bc" } else { "-emit-obj" };
+    sandbox.run(&[pass, words!["-S", "-Xclang", product, "-o", tmp("unit.o")]].concat())?;
     sandbox
         .run(&[sandbox.read_words("linker")?, words!["-o", tmp("hsaco"), tmp("unit.o")]].concat())
 }

@@ -6,7 +6,7 @@ both_engines!(
     an_unknown_arch_names_the_nearest,
     an_arch_of_another_release_names_that_release,
     an_undeclared_header_names_the_attribute,
-    options_that_choose_archs_are_refused,
+    options_that_the_rules_decide_are_refused,
     an_unknown_option_names_its_target,
     a_warning_is_shown_once,
     a_compile_error_names_the_users_line,
@@ -58,13 +58,22 @@ fn an_undeclared_header_names_the_attribute(project: &Project) {
     }
 }
 
-fn options_that_choose_archs_are_refused(project: &Project) {
-    project.package(
-        "reserved",
-        r#"cuda_library(name = "k", srcs = ["k.cu"], copts = ["-arch=sm_80"])"#,
-        &[KERNEL],
-    );
-    project.build(&["//reserved:k"]).fails_with(&["`-arch=sm_80`", "the `archs` attribute"]);
+fn options_that_the_rules_decide_are_refused(project: &Project) {
+    for (option, cure) in [
+        ("-arch=sm_80", "the `archs` attribute"),
+        ("-ewp", "`rdc = True`"),
+        ("--options-file=more.txt", "in `copts`"),
+        ("--keep-dir=kept", "`_objs`"),
+        ("--offload-compress", "`gpu_compress`"),
+        ("-save-temps", "`_objs`"),
+    ] {
+        let compiler = if option == "-save-temps" { "clang" } else { "nvcc" };
+        let rules = format!(
+            "cuda_library(name = 'k', srcs = ['k.cu'], copts = ['{option}'], archs = ['sm_80'], compiler = '{compiler}')"
+        );
+        project.package("reserved", &rules, &[KERNEL]);
+        project.build(&["//reserved:k"]).fails_with(&[&format!("`{option}`"), cure]);
+    }
 }
 
 const EACH_COMPILER: &str = r#"cuda_library(name = "nvcc", srcs = ["k.cu"], archs = ["sm_80", "sm_90"])

@@ -8,6 +8,7 @@ both_engines!(
     maths_features_change_the_instructions,
     assembler_options_and_compression_apply,
     cxxopts_reach_gpu_sources,
+    nvcc_takes_threads_and_quotes_the_source_in_ptx,
     a_macro_ends_where_the_source_undefines_it,
     a_projects_header_is_included_first,
     packages_with_equal_options_precompile_once,
@@ -149,6 +150,15 @@ fn assembler_options_and_compression_apply(project: &Project) {
             size(format!("{compiler}_{case}")) * 4 < size(format!("{compiler}_plain")) * 3,
             "{compiler} {case}"
         );
+    }
+}
+
+fn nvcc_takes_threads_and_quotes_the_source_in_ptx(project: &Project) {
+    let rules = r#"cuda_library(name = "k", srcs = ["k.cu"], archs = ["sm_80"], rdc = True, copts = ["--threads", "4", "-lineinfo", "-src-in-ptx"], linkopts = ["-t2"])"#;
+    for comment in ["first", "second"] {
+        let source = format!("__global__ void k(int* p) {{ *p = 1; }} // {comment}");
+        project.package("quoted", rules, &[("k.cu", &source)]).build(&["//quoted:k"]).ok();
+        assert_has(&ptx(project, "quoted", "k"), &[&format!("\n//quoted/k.cu:1 {source}\n")]);
     }
 }
 

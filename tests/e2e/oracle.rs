@@ -212,6 +212,18 @@ fn cuda_clang_matches_its_driver() {
 }
 
 #[test]
+fn hip_with_the_new_driver_and_lto_matches_its_driver() {
+    let project = Project::new("oracle-hip-options", Engine::Gpubuild);
+    let rules = "hip_library(name = 'hip_k.cu', srcs = ['k.cu'], archs = ['gfx942'], copts = ['--offload-new-driver', '-foffload-lto'])";
+    let source = format!("#include <hip/hip_runtime.h>\n{BODY}");
+    project.package("", rules, &[("k.cu", &source)]).build(&[]).ok();
+    compare(&project, "hip", "k.cu", "-O2 -foffload-lto");
+    let [object, bundle] =
+        ["o", "fatbin"].map(|end| project.read(&format!("_objs/hip_k.cu/k.cu.{end}")));
+    assert!(object.windows(bundle.len()).any(|part| part == bundle));
+}
+
+#[test]
 fn hip_matches_its_driver() {
     matches_its_driver("hip", 2);
 }

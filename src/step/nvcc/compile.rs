@@ -118,6 +118,9 @@ pub fn cicc(sandbox: &Sandbox) -> Result<()> {
     let request = sandbox.request;
     let arch = request.one("virtual_arch")?;
     sandbox.link_input("preprocessed", &format!("{arch}.cpp1.ii"))?;
+    if request.inputs("sources").next().is_some() {
+        Pack::unpack(sandbox, "sources")?;
+    }
     run_front_end(sandbox, "cicc")?;
     let ptx = sandbox.read(&tmp(&format!("{arch}.ptx")))?;
     sandbox.write(&tmp("ptx"), with_relative_paths(&ptx))?;

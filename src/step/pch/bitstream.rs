@@ -217,7 +217,7 @@ mod tests {
 
     /// A file that calls the record `named` "A", and has it after every other kind of entry.
     fn file(named: u64, operands: &[u64]) -> Vec<u8> {
-        let names = [record(SET_BLOCK, &[BLOCK]), record(SET_RECORD_NAME, &[named, 65])].concat();
+        let info = [record(SET_BLOCK, &[BLOCK]), record(SET_RECORD_NAME, &[named, 65])].concat();
         let kind = |kind| [vec![false], fixed(kind, 3)].concat();
         let count = variable(operands.len() as u64, 6);
         let entries = [
@@ -236,7 +236,7 @@ mod tests {
         let start = [aligned(entries.concat().concat()), blob, record(named + 1, operands)];
         let inner = with_block(start.concat(), WIDTH, BLOCK + 1, record(named, operands));
         let content = [inner, record(named, operands)].concat();
-        let stream = with_block(with_block(fixed(0, 32), 2, BLOCK_INFO, names), 2, BLOCK, content);
+        let stream = with_block(with_block(fixed(0, 32), 2, BLOCK_INFO, info), 2, BLOCK, content);
         let byte = |bits: &[bool]| bits.iter().rfold(0, |byte, bit| byte << 1 | u8::from(*bit));
         stream.chunks(8).map(byte).collect()
     }
