@@ -127,7 +127,7 @@ pub fn nvcc() -> Vec<Stage> {
             .writes("log", "{stem}.ii.log")
     };
     let front_end = |name, mnemonic, arch| {
-        Stage::new(name, mnemonic, Source, arch).facts(&["label", "src_name"]).sdks(&["cuda"])
+        Stage::new(name, mnemonic, Source, arch).facts(&["label", "src_name"]).sdks(NVCC_SDKS)
     };
     let cicc = front_end("nvcc_cicc", "CudaCicc", Virtual)
         .reads(&["preprocessed", "cicc"])

@@ -22,7 +22,7 @@ fn harmless_includes(text: &str) -> Option<Vec<String>> {
         _ => None,
     };
     // Asking whether a header exists reads nothing.
-    let text = includes::replaced(text.into(), "__has_include", "");
+    let text = text.replace("__has_include", "");
     includes::includes(&text).map(name).collect::<Option<_>>().filter(|_| !text.contains(MARK))
 }
 

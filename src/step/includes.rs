@@ -1,7 +1,5 @@
 //! Reads `#include` lines without preprocessing, erring towards "this file may be included".
 
-use std::borrow::Cow;
-
 /// The file in which an SDK lists every name that its headers include.
 pub const INCLUDE_INDEX: &str = "include-index.txt";
 /// A file that changes with an SDK, for those that do not look into its folders, as Bazel 7.
@@ -9,20 +7,9 @@ pub const IDENTITY: &str = "identity.txt";
 
 /// The text as the preprocessor sees it: no byte-order mark, continued lines joined.
 pub fn logical_text(bytes: &[u8]) -> String {
-    let text = text_of(bytes);
-    let start = Cow::from(text.trim_start_matches('\u{feff}'));
-    let edits = [("\r\n", "\n"), ("\r", "\n"), ("\\\n", "")];
-    edits.into_iter().fold(start, |text, (old, new)| replaced(text, old, new)).into_owned()
-}
-
-/// Checking is several times as quick as a lossy conversion.
-pub fn text_of(bytes: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from)
-}
-
-/// `contains` is vectorised, and the search of `replace` is not.
-pub fn replaced<'a>(text: Cow<'a, str>, old: &str, new: &str) -> Cow<'a, str> {
-    if text.contains(old) { text.replace(old, new).into() } else { text }
+    let text = String::from_utf8_lossy(bytes);
+    let text = text.trim_start_matches('\u{feff}');
+    text.replace("\r\n", "\n").replace('\r', "\n").replace("\\\n", "")
 }
 
 /// Whether `c` can stand next to a file's base name in a directive, a macro or an option.
@@ -49,7 +36,7 @@ pub enum Include<'a> {
 
 /// Every include in `text`, under whatever conditions, in comments too.
 pub fn includes(text: &str) -> impl Iterator<Item = Include<'_>> {
-    let keywords = ["include", "import", "embed"].into_iter().filter(|word| text.contains(word));
+    let keywords = ["include", "import", "embed"].into_iter();
     let found = keywords.flat_map(|keyword| text.match_indices(keyword));
     found.filter_map(|(start, keyword)| {
         let before = &text[..start];

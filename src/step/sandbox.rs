@@ -16,7 +16,7 @@ use std::{
 use super::{
     diagnostics,
     error::{At, Error, Result, fail},
-    includes, own_toolchain,
+    own_toolchain,
     request::Request,
 };
 
@@ -99,7 +99,7 @@ impl<'a> Sandbox<'a> {
     }
 
     pub fn read_text(&self, name: &str) -> Result<String> {
-        Ok(includes::text_of(&self.read(name)?).into_owned())
+        Ok(String::from_utf8_lossy(&self.read(name)?).into_owned())
     }
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<()> {
