@@ -60,15 +60,7 @@ fn copy_headers(project: &Project, from: &Path, to: &str) -> Vec<String> {
 }
 
 pub fn write(project: &Project, as_hip: bool) -> Vec<Sample> {
-    let root = tools::installed("cuda-samples", |folder| {
-        tools::unpack_debian(
-            "trixie",
-            "contrib",
-            &["nvidia-cuda-samples"],
-            "usr/share/doc/nvidia-cuda-toolkit/examples/",
-            folder,
-        );
-    });
+    let root = tools::cuda_samples();
     copy_headers(project, &root.join("Common"), "Common");
     edit_header(project, 0);
     if as_hip {

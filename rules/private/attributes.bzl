@@ -2,14 +2,15 @@
 
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 load(":options.bzl", "CUDA_FLAGS", "with_own_options")
+load(":target.bzl", "forward_defines")
 
 _HEADERS = [".h", ".hh", ".hpp", ".hxx", ".h++", ".H", ".cuh", ".inc", ".inl", ".ipp", ".tcc", ".tpp"]
 
 COMPILE = {
     "copts": attr.string_list(doc = "Options for all passes, spelled for the target's compiler. Those that choose archs, phases or files are refused, with what to use in their place."),
     "data": attr.label_list(allow_files = True, doc = "Files that programs need when they run."),
-    "defines": attr.string_list(doc = "Macros for this target and its GPU dependents."),
-    "deps": attr.label_list(providers = [CcInfo], doc = "GPU and C++ libraries."),
+    "defines": attr.string_list(doc = "Macros for this target and its GPU dependents, also those behind C++ libraries."),
+    "deps": attr.label_list(providers = [CcInfo], aspects = [forward_defines], doc = "GPU and C++ libraries."),
     "hdrs": attr.label_list(allow_files = True, doc = "Headers for this target and its dependents."),
     "includes": attr.string_list(doc = "Folders of the package that this target and its dependents search, as system headers."),
     "local_defines": attr.string_list(doc = "Macros for this target only."),
@@ -22,7 +23,7 @@ _ARCHS = {
 
 DEVICE = _ARCHS | {
     "max_threads_per_block": attr.int(doc = "The launch bound of kernels that declare none."),
-    "pch": attr.label(allow_single_file = True, doc = "A header to include before every source. It needs an include guard; clang precompiles it."),
+    "pch": attr.label(allow_single_file = True, doc = "A header to include before every source. It needs an include guard."),
 }
 
 OBJECTS = {
@@ -30,16 +31,16 @@ OBJECTS = {
     "host_copts": attr.string_list(doc = "Options for nvcc's host compiler, or for clang's host pass."),
     "host_defines": attr.string_list(doc = "Macros for this target and all its dependents, C++ ones too."),
     "host_local_defines": attr.string_list(doc = "More macros for this target only."),
-    "implementation_deps": attr.label_list(providers = [CcInfo], doc = "Libraries whose headers and macros do not reach dependents."),
+    "implementation_deps": attr.label_list(providers = [CcInfo], aspects = [forward_defines], doc = "Libraries whose headers and macros do not reach dependents."),
     "include_prefix": attr.string(doc = "A folder to put before the names of `hdrs`."),
     "strip_include_prefix": attr.string(doc = "A folder to take off the names of `hdrs`."),
     "textual_hdrs": attr.label_list(allow_files = True, doc = "Included files with any suffix."),
 }
 
 LIBRARY = {
-    "additional_linker_inputs": attr.label_list(allow_files = True, doc = "Files that `host_linkopts` names, such as a version script."),
+    "additional_linker_inputs": attr.label_list(allow_files = True, doc = "Files that `host_linkopts` or `linkopts` name, such as a version script or an archive."),
     "host_linkopts": attr.string_list(doc = "Options for the link of programs."),
-    "linkopts": attr.string_list(doc = "Options for the device link."),
+    "linkopts": attr.string_list(doc = "Options for the device link. The archives that they name reach the link of programs too."),
 }
 
 RDC = {

@@ -26,6 +26,10 @@ def cc_tools(ctx):
         ),
     }
 
+def is_own_gcc(tools):
+    """Whether programs are linked by a GCC of the user's."""
+    return tools["cc_toolchain"].toolchain_id != PINNED_TOOLCHAIN and tools["cc_toolchain"].compiler == "gcc"
+
 def own_toolchain(ctx, tools):
     """Describes the C++ toolchain if it is the user's, and GPU sources are to use it.
 
@@ -43,6 +47,7 @@ def own_toolchain(ctx, tools):
     facts = {
         "host_compiler": [cc_common.get_tool_for_action(**action)],
         "host_env": ["%s=%s" % pair for pair in cc_common.get_environment_variables(variables = variables, **action).items()],
+        "host_includes": tools["cc_toolchain"].built_in_include_directories,
         "host_flags": list(cc_common.get_memory_inefficient_command_line(variables = variables, **action)),
     }
     return facts, {"host_files": tools["cc_toolchain"].all_files}

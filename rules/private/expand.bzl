@@ -89,6 +89,7 @@ def expand(ctx, toolchain, target, shared):
     known = toolchain.table["archs"]["known"]
     target.facts["virtual_archs"] = [arch for arch, _ in _arch_pairs("virtual", known, target.codes)]
     target.facts["codes"] = ["%s,%s" % code for code in target.codes]
+    target.facts["link_archs"] = [arch for _, arch in _arch_pairs("link", known, target.codes)]
     made, declared = {}, {}
     for stage in toolchain.table["stages"]:
         if not all([name in target.conditions for name in stage["when"]]) or any([name in target.conditions for name in stage["unless"]]):

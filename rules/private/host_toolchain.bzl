@@ -6,13 +6,15 @@ load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
 load("@rules_cc//cc/toolchains:cc_toolchain.bzl", "cc_toolchain")
 load(":cc.bzl", "PINNED_TOOLCHAIN")
 
+_RUNNER = Label("@gpubuild//:gpustep")
+
 def _config(ctx):
     root = ctx.label.workspace_root
 
     def flags(actions, options, mode = None):
         return flag_set(
             actions = actions,
-            flag_groups = [flag_group(flags = [option.format(root = root) for option in options])] if options else [],
+            flag_groups = [flag_group(flags = [option.format(root = root, runner = ctx.file._runner.path) for option in options])] if options else [],
             with_features = [with_feature_set(features = [mode])] if mode else [],
         )
 
@@ -55,14 +57,18 @@ _toolchain_config = rule(
         "link_flags": attr.string_list(),
         "mode_flags": attr.string(),
         "system_libraries": attr.string_list(),
+        "_runner": attr.label(default = _RUNNER, allow_single_file = True),
     },
 )
 
 def host_toolchain(name, files, **flags):
     _toolchain_config(name = name + "_config", **flags)
+    native.filegroup(name = name + "_linker_files", srcs = [files, _RUNNER])
     cc_toolchain(
         name = name,
         toolchain_config = name + "_config",
         supports_param_files = True,
-        **{use + "_files": files for use in ["all", "ar", "as", "compiler", "coverage", "dwp", "linker", "objcopy", "strip"]}
+        all_files = name + "_linker_files",
+        linker_files = name + "_linker_files",
+        **{use + "_files": files for use in ["ar", "as", "compiler", "coverage", "dwp", "objcopy", "strip"]}
     )

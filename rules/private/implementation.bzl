@@ -6,9 +6,9 @@ load(":archs.bzl", "read_archs")
 load(":cc.bzl", "cc_tools")
 load(":expand.bzl", "expand")
 load(":flags.bzl", "FlagInfo")
-load(":linking.bzl", "linking_context", "plan_device_link", "profile_runtime")
+load(":linking.bzl", "linking_context", "plan_device_link")
 load(":pipeline.bzl", "PipelineInfo")
-load(":target.bzl", "GpuInfo", "all_deps", "describe", "exported_headers", "gpu_defines", "label_text", "public_deps", "value")
+load(":target.bzl", "GpuInfo", "all_deps", "describe", "exported_headers", "gpu_defines", "host_runtimes", "label_text", "public_deps", "value")
 
 def _refuse_archs(ctx, toolchain, archs):
     """Lets `gpubuild` say what is wrong, in an action that every user of the target waits for."""
@@ -38,6 +38,10 @@ def _shared(ctx):
 
 def _library(ctx, product, toolchain, target, headers, tools):
     deps = all_deps(ctx)
+    for _, arch in target.codes:
+        reason = toolchain.table["unloadable_archs"].get(arch)
+        if reason and ctx.attr._runtime.label.workspace_root.endswith(toolchain.table["runtime"]):
+            fail(reason)
     inherited = cc_common.merge_cc_infos(cc_infos = [dep[CcInfo] for dep in deps]).linking_context
     if target.sources:
         target.conditions.append("archive")
@@ -48,7 +52,8 @@ def _library(ctx, product, toolchain, target, headers, tools):
         plan_device_link(ctx, toolchain, target, inherited)
     files, _ = expand(ctx, toolchain, target, _shared(ctx))
 
-    own = CcInfo(compilation_context = headers, linking_context = linking_context(ctx, tools, toolchain.table, files))
+    runtimes = [runtime.linking_context for runtime in host_runtimes(toolchain, target.conditions)]
+    own = CcInfo(compilation_context = headers, linking_context = linking_context(ctx, tools, toolchain, files))
     archives = files.get("archive", []) + files.get("link_archive", [])
     objects = files.get("object", [])
     rdc_objects = objects if "rdc" in target.conditions else []
@@ -56,10 +61,11 @@ def _library(ctx, product, toolchain, target, headers, tools):
         DefaultInfo(files = depset(archives), runfiles = _runfiles(ctx)),
         cc_common.merge_cc_infos(
             direct_cc_infos = [own],
-            cc_infos = [CcInfo(linking_context = inherited)] + profile_runtime(toolchain, target),
+            cc_infos = [CcInfo(linking_context = context) for context in [inherited] + runtimes],
         ),
         GpuInfo(defines = gpu_defines(ctx, public_deps(ctx)), awaits_device_link = product == "objects"),
         OutputGroupInfo(
+            dwo = files.get("split_debug", []),
             lib = archives,
             pic_lib = archives,
             objects = objects,
@@ -96,7 +102,7 @@ def gpu_rule(ctx, product):
     tools = cc_tools(ctx)
     headers = exported_headers(ctx, table, tools)
     folder = ctx.label.name if product == "device_code" else "_objs/" + ctx.label.name
-    target = describe(ctx, table, codes, tools, headers, ["rdc"] if product == "objects" else [], folder)
+    target = describe(ctx, toolchain, codes, tools, headers, ["rdc"] if product == "objects" else [], folder)
     if product in ["library", "objects"]:
         return _library(ctx, product, toolchain, target, headers, tools)
 

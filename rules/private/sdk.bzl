@@ -17,13 +17,13 @@ def _gpu_toolchain(ctx):
         sdks = sdks,
         runner = ctx.file._runner,
         tool = ctx.file._tool,
-        profile_runtime = [target[CcInfo] for target in ctx.attr.profile_runtime],
+        host_runtimes = {condition: target[CcInfo] for target, condition in ctx.attr.host_runtimes.items()},
     )]
 
 gpu_toolchain = rule(
     implementation = _gpu_toolchain,
     attrs = {
-        "profile_runtime": attr.label_list(providers = [CcInfo]),
+        "host_runtimes": attr.label_keyed_string_dict(providers = [CcInfo], doc = "Libraries, and the condition under which host code needs each."),
         "sdks": attr.label_keyed_string_dict(doc = "Each component's files, and the name that stages know it by."),
         "table": attr.string(doc = "The stages and archs, as JSON."),
         "_runner": attr.label(default = "@gpubuild//:gpustep", allow_single_file = True),

@@ -6,12 +6,25 @@ load(":cc.bzl", "own_toolchain")
 load(":options.bzl", "option_facts")
 
 GpuInfo = provider(
-    doc = "What a GPU library passes to its direct GPU dependents.",
+    doc = "What a GPU library passes to its GPU dependents.",
     fields = {
-        "awaits_device_link": "Whether a dependent must link its device code.",
+        "awaits_device_link": "Whether a direct dependent must link its device code.",
         "defines": "A depset of the macros that reach GPU sources only.",
     },
 )
+
+_ForwardedInfo = provider(doc = "The macros of the GPU libraries whose headers another library passes on.", fields = ["defines"])
+
+def _inherited_defines(deps):
+    return [dep[info].defines for dep in deps for info in [GpuInfo, _ForwardedInfo] if info in dep]
+
+def _forward_defines(target, ctx):
+    deps = getattr(ctx.rule.attr, "deps", [])
+    inherited = _inherited_defines(deps) if GpuInfo not in target and type(deps) == "list" else []
+    return [_ForwardedInfo(defines = depset(transitive = inherited))] if inherited else []
+
+# A header must come with its macros, also through a `cc_library`, which knows nothing of them.
+forward_defines = aspect(implementation = _forward_defines, attr_aspects = ["deps"])
 
 def value(ctx, name, default = []):
     """An attribute that only some of the rules have."""
@@ -40,7 +53,7 @@ def exported_headers(ctx, table, tools):
     )[0]
 
 def gpu_defines(ctx, deps):
-    return depset(with_locations(ctx, "defines"), transitive = [dep[GpuInfo].defines for dep in deps if GpuInfo in dep])
+    return depset(with_locations(ctx, "defines"), transitive = _inherited_defines(deps))
 
 def with_locations(ctx, name):
     """A list of options, in which `$(location)`, `$(execpath)` and `$(rootpath)` give files' paths.
@@ -59,12 +72,16 @@ def with_locations(ctx, name):
     targets = {target: True for list_name in lists for target in value(ctx, list_name)}
     return [ctx.expand_location(option, targets.keys()) for option in options]
 
-def describe(ctx, table, codes, tools, headers, conditions, folder):
+def host_runtimes(toolchain, conditions):
+    """The libraries that host code from clang needs under these conditions."""
+    return [info for condition, info in toolchain.host_runtimes.items() if condition in conditions]
+
+def describe(ctx, toolchain, codes, tools, headers, conditions, folder):
     """Builds the `target` that `expand` takes.
 
     Args:
         ctx: The rule's context.
-        table: The toolchain's table.
+        toolchain: What `gpu_toolchain` provides.
         codes: What `read_archs` gave.
         tools: What `cc_tools` gave.
         headers: What `exported_headers` gave.
@@ -74,10 +91,9 @@ def describe(ctx, table, codes, tools, headers, conditions, folder):
     Returns:
         The struct, to whose conditions and facts the caller may add.
     """
+    table = toolchain.table
     conditions = {name: True for name in conditions + (["rdc"] if value(ctx, "rdc") else [])}
     conditions.update({name: True for _, code in codes for name in table["archs"]["known"][code]["implies"]})
-    private = [dep[CcInfo].compilation_context for dep in value(ctx, "implementation_deps")]
-    seen = cc_common.merge_compilation_contexts(compilation_contexts = [headers] + private) if private else headers
     local_defines = depset(with_locations(ctx, "local_defines") + with_locations(ctx, "host_local_defines"))
 
     facts, files = own_toolchain(ctx, tools)
@@ -86,9 +102,12 @@ def describe(ctx, table, codes, tools, headers, conditions, folder):
     facts.update(option_facts(ctx, table, conditions.keys(), own))
     if ctx.configuration.coverage_enabled and ctx.coverage_instrumented():
         facts["features"].append("coverage")
-    facts.update({name: value(ctx, name) for name in ["fatbinopts", "linkopts", "ptxasopts"]})
-    options = " ".join(facts.get("host_flags", []) + facts["cxxopts"] + facts["copts"] + facts["host_copts"] + ["--" + name for name in facts["features"]])
+    facts.update({name: value(ctx, name) for name in ["fatbinopts", "ptxasopts"]}, linkopts = with_locations(ctx, "linkopts"))
+    conditions.update({"linkopts": True} if facts["linkopts"] else {})
+    options = " ".join(facts.get("host_flags", []) + facts["cxxopts"] + facts["copts"] + facts["host_copts"] + ["--" + name for name in facts["features"]]) + " "
     conditions.update({name: True for part, name in table["option_conditions"] if part in options})
+    private = [dep[CcInfo] for dep in value(ctx, "implementation_deps")] + host_runtimes(toolchain, conditions)
+    seen = cc_common.merge_compilation_contexts(compilation_contexts = [headers] + [dep.compilation_context for dep in private]) if private else headers
     facts.update(
         label = [label_text(ctx.label)],
         defines = depset(transitive = [seen.defines, gpu_defines(ctx, all_deps(ctx)), local_defines]),
@@ -97,6 +116,7 @@ def describe(ctx, table, codes, tools, headers, conditions, folder):
         system_includes = depset(transitive = [seen.system_includes, seen.external_includes]),
     )
     files["headers"] = seen.headers
+    files["link_inputs"] = depset(getattr(ctx.files, "additional_linker_inputs", []))
     for name in table["file_facts"]:
         if value(ctx, name):
             files[name] = depset(getattr(ctx.files, name))

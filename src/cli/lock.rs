@@ -4,7 +4,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::sdk::{
     lock::{Archive, Lock},
-    recipe::Supplier,
+    recipe::{ComponentId, Supplier},
+    request::LIBOMP,
     resolve::Resolver,
 };
 
@@ -53,6 +54,13 @@ pub fn run(args: &Args, offline: bool) -> Result<()> {
         .into_iter()
         .filter(|id| !matches!(id.supplier, Supplier::Local(_)))
     {
+        // A file from before this component was pinned stays as it is, and gets the built-in pins.
+        let sibling = ComponentId { recipe: "clang_profile".to_owned(), ..id.clone() };
+        let is_older =
+            id.recipe == LIBOMP && old.archives(&id).is_none() && old.archives(&sibling).is_some();
+        if is_older && !args.update {
+            continue;
+        }
         ensure!(
             !args.check || old.archives(&id).is_some(),
             "{} has no pins for {id}. Run `gpubuild lock`.",

@@ -27,7 +27,7 @@ pub fn image(id: &str, code: &[u8]) -> Result<Option<Image>> {
     } else {
         (Format::Bitcode, Vec::new())
     };
-    Ok(Some(Image { arch, format, size: code.len(), kernels }))
+    Ok(Some(Image::new(arch, format, code, kernels)))
 }
 
 /// Reads the bundle at the start of `data`, and returns its length too.

@@ -57,7 +57,7 @@ fn entry(data: &[u8]) -> Result<(Image, usize)> {
         _ => ("lto", Vec::new()),
     };
     let arch = format!("{prefix}_{arch}{}", suffix.map_or("", |(_, suffix)| suffix));
-    Ok((Image { arch, format, size: code.len(), kernels }, header_size + size))
+    Ok((Image::new(arch, format, &code, kernels), header_size + size))
 }
 
 /// The fat binaries that follow each other in `data`.

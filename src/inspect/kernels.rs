@@ -1,6 +1,6 @@
 //! The kernels in one image, and the resources that they use.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result};
 use object::{
@@ -87,22 +87,32 @@ pub fn of_cubin(code: &[u8]) -> Result<Vec<Kernel>> {
     Ok(entries.map(describe).collect())
 }
 
-/// The metadata note of an AMD code object.
-fn metadata(code: &[u8]) -> Result<Value> {
+pub fn toolkit_of_cubin(code: &[u8]) -> Option<usize> {
+    let elf = parse(code).ok()?;
+    let section = elf.section_by_name(".note.nv.cuinfo")?;
+    let note = section.elf_section_header().notes(elf.endian(), code).ok()??.next().ok()??;
+    // It follows the note's own version and the virtual arch.
+    number(note.desc(), 4, 2).ok()
+}
+
+/// The metadata notes of an AMD code object. A link of several objects keeps the note of each.
+fn metadata(code: &[u8]) -> Result<Vec<Value>> {
     let elf = parse(code)?;
+    let mut values = Vec::new();
     for section in elf.sections() {
         let notes = section
             .elf_section_header()
             .notes(elf.endian(), code)
             .context("its device code is damaged")?;
-        if let Some(note) =
-            notes.into_iter().flatten().flatten().find(|note| note.name() == b"AMDGPU")
-        {
-            return rmpv::decode::read_value(&mut note.desc())
-                .context("its kernels' metadata is damaged");
+        for note in notes.into_iter().flatten() {
+            let note = note.context("its device code is damaged")?;
+            if note.name() == b"AMDGPU" {
+                let value = rmpv::decode::read_value(&mut note.desc());
+                values.push(value.context("its kernels' metadata is damaged")?);
+            }
         }
     }
-    Ok(Value::Nil)
+    Ok(values)
 }
 
 pub fn of_code_object(code: &[u8]) -> Result<Vec<Kernel>> {
@@ -116,7 +126,11 @@ pub fn of_code_object(code: &[u8]) -> Result<Vec<Kernel>> {
             value(".private_segment_fixed_size"),
         )
     };
-    Ok(metadata(code)?["amdhsa.kernels"].as_array().into_iter().flatten().map(describe).collect())
+    let notes = metadata(code)?;
+    let entries = notes.iter().filter_map(|note| note["amdhsa.kernels"].as_array()).flatten();
+    // Each object that instantiates a kernel's template describes it.
+    let mut seen = HashSet::new();
+    Ok(entries.map(describe).filter(|kernel| seen.insert(kernel.symbol.clone())).collect())
 }
 
 /// The ELF file as an image, if it is device code and not a host's.
@@ -128,19 +142,19 @@ pub fn bare_image(code: &[u8]) -> Result<Option<Image>> {
             (format!("sm_{}", number(code, at, 1)?), Format::Cubin, of_cubin(code)?)
         }
         MACHINE_AMDGPU => {
-            let target = metadata(code)?["amdhsa.target"]
-                .as_str()
-                .and_then(|target| Some(target.split_once("--")?.1.to_owned()));
+            let target = metadata(code)?.iter().find_map(|note| {
+                Some(note["amdhsa.target"].as_str()?.split_once("--")?.1.to_owned())
+            });
             (target.unwrap_or_default(), Format::Hsaco, of_code_object(code)?)
         }
         _ => return Ok(None),
     };
-    Ok(Some(Image { arch, format, size: code.len(), kernels }))
+    Ok(Some(Image::new(arch, format, code, kernels)))
 }
 
 pub fn bare_ptx(code: &[u8]) -> Option<Image> {
     let mut targets =
         str::from_utf8(code).ok()?.lines().filter_map(|line| line.strip_prefix(".target sm_"));
     let arch = format!("compute_{}", targets.next()?.split([',', ' ']).next()?);
-    Some(Image { arch, format: Format::Ptx, size: code.len(), kernels: of_ptx(code) })
+    Some(Image::new(arch, Format::Ptx, code, of_ptx(code)))
 }

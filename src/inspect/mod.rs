@@ -41,6 +41,16 @@ pub struct Image {
     /// Its bytes, uncompressed.
     pub size: usize,
     pub kernels: Vec<Kernel>,
+    /// The CUDA release that assembled a cubin, as in 132, if the cubin says.
+    #[serde(skip)]
+    pub toolkit: Option<usize>,
+}
+
+impl Image {
+    fn new(arch: String, format: Format, code: &[u8], kernels: Vec<Kernel>) -> Self {
+        let toolkit = (format == Format::Cubin).then(|| kernels::toolkit_of_cubin(code)).flatten();
+        Self { arch, format, size: code.len(), kernels, toolkit }
+    }
 }
 
 /// The images of which a runtime loads one.

@@ -34,7 +34,7 @@ fn image(package: &[u8]) -> Result<Image> {
         arch if arch.starts_with("gfx") => (Format::Hsaco, kernels::of_code_object(code)?),
         _ => (Format::Elf, Vec::new()),
     };
-    Ok(Image { arch, format, size: code.len(), kernels })
+    Ok(Image::new(arch, format, code, kernels))
 }
 
 /// The packages that follow each other in `data`. Each has one image; a repeated arch starts a module.

@@ -16,12 +16,24 @@ pub enum Verdict {
     Native,
 }
 
+/// Machine code for one of these runs on no other GPU.
+const TEGRA: [u32; 7] = [32, 53, 62, 72, 87, 101, 110];
+/// They run no other GPU's either, but for Orin, from this CUDA release on.
+const ORIN: (u32, usize) = (87, 132);
+/// CUDA 13 gave this GPU a new number.
+const THOR: [u32; 2] = [101, 110];
+
 fn on_nvidia(image: &Image, gpu: u32) -> Verdict {
     let code = Capability::parse(image.arch.rsplit('_').next().unwrap_or_default());
+    let gpu = if THOR.contains(&gpu) && THOR.contains(&code.number) { code.number } else { gpu };
     // The GPU itself has all features of its own number.
     let suits = code.assembles_for(Capability { number: gpu, suffix: "a" });
+    let takes_others = !TEGRA.contains(&gpu) || gpu == ORIN.0 && image.toolkit >= Some(ORIN.1);
+    let is_relative = code.number / 10 == gpu / 10 && !TEGRA.contains(&code.number);
     match image.format {
-        Format::Cubin if suits && code.number / 10 == gpu / 10 => Verdict::Native,
+        Format::Cubin if suits && (code.number == gpu || is_relative && takes_others) => {
+            Verdict::Native
+        }
         Format::Ptx if suits => Verdict::Jit,
         _ => Verdict::No,
     }

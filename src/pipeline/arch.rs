@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Compiler;
 use crate::{
-    sdk::{catalog::Vendor, request::Sdk},
+    sdk::{catalog::Vendor, lock::Component, request::Sdk},
     text,
 };
 
@@ -66,14 +66,38 @@ impl<'a> Capability<'a> {
                 .map_or(0, |(_, rank)| rank)
     }
 
+    /// Whether `gpu` is of this one's family, and no older. Tegra's 101 is a family of its own.
+    fn leads_family_of(self, gpu: Self) -> bool {
+        let is_alone = self.number == 101 || gpu.number == 101;
+        gpu.number == self.number
+            || gpu.number > self.number && gpu.number / 10 == self.number / 10 && !is_alone
+    }
+
     /// Whether ptxas turns PTX for `self` into code for `gpu`.
     pub fn assembles_for(self, gpu: Self) -> bool {
         match self.suffix {
             "a" => gpu.number == self.number && gpu.suffix == "a",
-            "f" => gpu.number >= self.number && gpu.number / 10 == self.number / 10,
+            "f" => self.leads_family_of(gpu),
             _ => gpu.number >= self.number,
         }
     }
+}
+
+/// By arch, why the HIP runtime in `runtime` cannot serve programs with it.
+pub fn unloadable(sdk: &Sdk, runtime: &Component) -> BTreeMap<String, String> {
+    let package = runtime.archives.iter().find(|archive| archive.name == "hip-runtime-amd");
+    let version = package.map_or("", |package| package.version.as_str());
+    let mut runtimes = sdk.vendor.catalog().runtime_lacks.iter();
+    let lacks = runtimes.find(|(release, _)| version.starts_with(&format!("{release}.")));
+    let explain = |name: String| {
+        let message = format!(
+            "the pinned HIP runtime is {version}, which cannot load code for {name}. Change `archs`, \
+             or take ROCm {} from AMD with `gpu.rocm(source = ...)`.",
+            sdk.version
+        );
+        (name, message)
+    };
+    hip_archs(lacks.map_or("", |(_, processors)| processors)).into_keys().map(explain).collect()
 }
 
 fn cuda_archs(names: &str, compiler: Compiler) -> BTreeMap<String, Arch> {

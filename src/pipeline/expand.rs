@@ -200,9 +200,11 @@ pub fn expand(table: &Table, target: &Target, sdk_folder: &str) -> Expansion {
     let virtual_archs =
         arch_pairs(ArchScope::Virtual, table, &target.codes).into_iter().map(|(arch, _)| arch);
     let codes = target.codes.iter().map(|code| format!("{},{}", code.virtual_arch, code.name));
+    let link_archs = arch_pairs(ArchScope::Link, table, &target.codes);
     let arch_facts = BTreeMap::from([
         ("virtual_archs", Fact::new("virtual_archs", virtual_archs)),
         ("codes", Fact::new("codes", codes)),
+        ("link_archs", Fact::new("link_archs", link_archs.into_iter().map(|(_, arch)| arch))),
     ]);
     let sdks = table.sdks.iter().map(|(name, Mount { component, .. })| {
         (*name, (format!("{sdk_folder}/{component}"), Rc::new(component.clone())))

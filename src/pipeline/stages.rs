@@ -12,7 +12,7 @@ const NVCC_SDKS: &[&str] = &["cuda", "gcc"];
 const CUDA_CLANG_SDKS: &[&str] = &["clang", "cuda", "gcc"];
 const HIP_SDKS: &[&str] = &["clang", "gcc", "rocm"];
 
-/// The last four describe a C++ toolchain of the user's, if there is one.
+/// The last five describe a C++ toolchain of the user's, if there is one.
 const OPTIONS: &[&str] = &[
     "language",
     "mode",
@@ -23,16 +23,20 @@ const OPTIONS: &[&str] = &[
     "host_flags",
     "host_env",
     "host_files",
+    "host_includes",
 ];
 const NVCC_OPTIONS: &[&str] = &["label", "host_copts"];
 const PTXAS_OPTIONS: &[&str] = &["ptxasopts", "max_threads_per_block"];
 const CONTEXT: &[&str] = &[
     "label",
     "language",
+    "mode",
+    "features",
     "cxxopts",
     "copts",
     "host_copts",
     "host_flags",
+    "host_includes",
     "pch",
     "headers",
     "defines",
@@ -49,14 +53,27 @@ fn scan(sdks: &[&'static str]) -> Stage {
         .writes("sources", "{stem}.sources")
 }
 
+const EMBED_FACTS: [&str; 4] = ["label", "language", "features", "src_name"];
+
+/// A compile that makes a finished object, without and with split debug information.
+fn with_side_files(compile: Stage) -> [Stage; 2] {
+    let compile = compile.writes("object", "{stem}.o").writes("coverage_notes", "{stem}.gcno");
+    let split = compile.clone().when("split_debug").writes("split_debug", "{stem}.dwo");
+    [compile.unless("split_debug"), split]
+}
+
 /// The host pass over a GPU source, and what puts the device code of the roles `code` into its object
 /// and the objects into an archive.
 fn host_side(pass: Stage, code: &[&'static str]) -> Vec<Stage> {
     let pass = pass.reads(&["sources"]);
     let whole = pass.clone().when("whole_host").reads(code).reads(&["log"]);
+    let whole = whole.facts(
+        &EMBED_FACTS.into_iter().filter(|name| !pass.facts.contains(name)).collect::<Vec<_>>(),
+    );
+    let [whole, split] = with_side_files(whole);
     let embed = Stage::new("embed", "GpuEmbed", Source, ONCE)
         .unless("whole_host")
-        .facts(&["language", "features"])
+        .facts(&EMBED_FACTS)
         .sdks(&["gcc"])
         .reads(&["host_object", "fatbin", "bitcode", "log"])
         .writes("object", "{stem}.o");
@@ -65,7 +82,8 @@ fn host_side(pass: Stage, code: &[&'static str]) -> Vec<Stage> {
             .before("fatbin")
             .writes("host_object", "{stem}.host.o")
             .writes("log", "{stem}.host.log"),
-        whole.writes("object", "{stem}.o").writes("coverage_notes", "{stem}.gcno"),
+        whole,
+        split,
         archive().when("whole_host"),
         // An action costs Bazel several times what `ar` does, so a lone object is archived at once.
         embed.clone().when("one_source").writes("archive", "{library}.a"),
@@ -82,31 +100,43 @@ fn archive() -> Stage {
         .writes("archive", "{library}.a")
 }
 
-/// The two stages of a device link, which both see every archive. The path of its own `archive`
-/// tells the device links of one language from another's.
-fn device_link(per_arch: Stage, stub: Stage, archive: &'static str) -> [Stage; 2] {
+/// The two stages of a device link, and the one that hands the archives of `linkopts` to the host link.
+///
+/// The stub's `outputs` are its archive, whose path tells the device links of one language from
+/// another's, and a recipe from which a program's link can repeat both stages.
+fn device_link(per_arch: Stage, stub: Stage, outputs: [&'static str; 2]) -> [Stage; 3] {
     let stub = stub
-        .facts(&["link_markers"])
-        .writes("link_archive", archive)
+        .facts(&per_arch.facts)
+        .facts(&["link_markers", "link_archs"])
+        .sdks(&per_arch.sdks)
+        .writes("link_archive", outputs[0])
+        .writes("link_recipe", outputs[1])
         .writes("linked_fatbin", "{stem}.fatbin");
-    [per_arch, stub].map(|stage| {
+    let [per_arch, stub] = [per_arch, stub].map(|stage| {
         stage
             .when("device_link")
-            .facts(&["label", "features", "linkopts", "dep_archives"])
+            .facts(&["label", "language", "features", "linkopts"])
+            .facts(&["dep_archives", "dep_linkopts", "link_inputs"])
             .reads(&["archive"])
-    })
+    });
+    let libraries = Stage::new("link_libraries", "GpuLinkLibraries", Target, ONCE)
+        .when("linkopts")
+        .facts(&["linkopts", "link_inputs"])
+        .writes("link_libraries", "{stem}.libraries");
+    [per_arch, stub, libraries]
 }
 
-fn nvlink() -> [Stage; 2] {
+fn nvlink() -> [Stage; 3] {
+    // With link-time optimisation, nvlink runs ptxas.
     let link = Stage::new("nvlink", "CudaNvlink", Target, Link)
+        .facts(&["ptxasopts"])
+        .sdks(NVCC_SDKS)
         .writes("linked_cubin", "{stem}.cubin")
         .writes("registrations", "{stem}.reg.c");
     let stub = Stage::new("nvlink_stub", "CudaLinkStub", Target, ONCE)
         .facts(&["virtual_archs", "fatbinopts"])
         .reads(&["linked_cubin", "registrations"]);
-    // With link-time optimisation, nvlink runs ptxas.
-    device_link(link, stub, "{library}.cuda.dlink.a")
-        .map(|stage| stage.facts(&["ptxasopts"]).sdks(NVCC_SDKS))
+    device_link(link, stub, ["{library}.cuda.dlink.a", "{library}.cuda.dlink.recipe"])
 }
 
 fn ptxas(name: &'static str) -> Stage {
@@ -157,8 +187,7 @@ pub fn nvcc() -> Vec<Stage> {
             .facts(PTXAS_OPTIONS)
             .facts(&["codes", "src_name", "fatbinopts"])
             .reads(&["ptx", "ltoir", "cubin"])
-            .writes("fatbin", "{stem}.fatbin")
-            .writes("fatbin_source", "{stem}.fatbin.c"),
+            .writes("fatbin", "{stem}.fatbin"),
     ];
     let stub = Stage::new("nvcc_stub", "CudaStub", Source, Last)
         .reads(&["stub"])
@@ -168,7 +197,7 @@ pub fn nvcc() -> Vec<Stage> {
         .sdks(NVCC_SDKS)
         .reads(&["host_source", "host_stub", "host_compile", "empty_fatbin"]);
     let scan = scan(NVCC_SDKS).facts(&["virtual_archs"]);
-    [&[scan][..], &compile, &[stub], &host_side(host, &["fatbin_source"]), &nvlink()].concat()
+    [&[scan][..], &compile, &[stub], &host_side(host, &["fatbin"]), &nvlink()].concat()
 }
 
 /// The roles and paths of the shared precompiled files: a device pass's, then the host pass's. HIP has
@@ -224,7 +253,6 @@ impl Clang {
 
     fn host_prelude(&self) -> Stage {
         let stage = Stage::new("clang_prelude", "GpuPrecompile", Flags, ONCE)
-            .unless("pch")
             .facts(&self.host_facts)
             .sdks(self.sdks);
         self.precompiled.iter().fold(stage, |stage, (_, role, path)| stage.writes(role, path))
@@ -232,27 +260,7 @@ impl Clang {
 
     /// The stages that precede the device passes, but for [`Self::device_prelude`].
     fn preparation(&self) -> Vec<Stage> {
-        let project = |arch, facts: &[&'static str], role| {
-            Stage::new("clang_pch", "GpuPrecompile", Target, arch)
-                .when("pch")
-                .facts(facts)
-                .facts(&["label"])
-                .sdks(self.sdks)
-                .reads(&["pch_sources"])
-                .writes(role, "{stem}.pch")
-        };
-        vec![
-            scan(self.sdks).facts(self.scan_facts),
-            self.host_prelude(),
-            Stage::new("scan_pch", "GpuScan", Target, ONCE)
-                .when("pch")
-                .facts(CONTEXT)
-                .facts(self.scan_facts)
-                .sdks(self.sdks)
-                .writes("pch_sources", "{stem}.sources"),
-            project(ONCE, &self.host_facts, "host_project_pch"),
-            project(Virtual, &self.device_facts, "project_pch"),
-        ]
+        vec![scan(self.sdks).facts(self.scan_facts), self.host_prelude()]
     }
 
     fn device(&self, mnemonic: &'static str) -> Stage {
@@ -260,7 +268,7 @@ impl Clang {
             .facts(&self.device_facts)
             .facts(&["label"])
             .sdks(self.sdks)
-            .reads(&["sources", "project_pch"])
+            .reads(&["sources"])
             .reads(&Vec::from_iter(self.precompiled.iter().map(|(role, ..)| *role)))
             .writes("log", "{stem}.log")
     }
@@ -270,7 +278,6 @@ impl Clang {
             .facts(&self.host_facts)
             .facts(&["label"])
             .sdks(self.sdks)
-            .reads(&["host_project_pch"])
             .reads(&Vec::from_iter(self.precompiled.iter().map(|(_, role, _)| *role)));
         host_side(pass, &["fatbin", "bitcode"])
     }
@@ -308,15 +315,17 @@ pub fn hip() -> Vec<Stage> {
         Stage::new("hip_bitcode", "HipBitcode", Source, ONCE)
             .when("library")
             .facts(OPTIONS)
+            .facts(&["label"])
             .sdks(HIP_SDKS)
             .reads(&["sources"])
             .writes("library", "{name}.bc"),
     ];
     let link = Stage::new("hip_link", "HipDeviceLink", Target, Link)
-        .facts(&["language", "mode", "cxxopts", "copts"])
+        .facts(&["mode", "cxxopts", "copts"])
+        .sdks(HIP_SDKS)
         .writes("linked_hsaco", "{stem}.hsaco");
     let stub = Stage::new("hip_link_stub", "HipLinkStub", Target, ONCE).reads(&["linked_hsaco"]);
-    let link = device_link(link, stub, "{library}.hip.dlink.a").map(|stage| stage.sdks(HIP_SDKS));
+    let link = device_link(link, stub, ["{library}.hip.dlink.a", "{library}.hip.dlink.recipe"]);
     let host = clang.host("HipHostCompile");
     [&clang.preparation()[..], &compile, &host, &link].concat()
 }
@@ -353,24 +362,27 @@ pub fn openmp() -> Vec<Stage> {
         pass("openmp_host", "OpenmpHostCompile", ONCE).facts(&["host_copts"]).reads(&["host_ir"]);
     let link = Stage::new("openmp_link", "OpenmpDeviceLink", Target, Link)
         .facts(&["device_runtime", "ptxasopts"])
+        .sdks(SDKS)
         .writes("linked_image", "{stem}.image");
     let stub =
         Stage::new("openmp_link_stub", "OpenmpLinkStub", Target, ONCE).reads(&["linked_image"]);
-    let link = device_link(link, stub, "{library}.openmp.dlink.a").map(|stage| stage.sdks(SDKS));
+    let link =
+        device_link(link, stub, ["{library}.openmp.dlink.a", "{library}.openmp.dlink.recipe"]);
     [&compile[..], &host_side(host, &["fatbin"]), &link].concat()
 }
 
 /// C and C++ under `gpubuild`. Under Bazel, its own C++ rules do this.
 pub fn cc() -> Vec<Stage> {
+    let compile = Stage::new("cc_compile", "CppCompile", Source, ONCE)
+        .reads(&["sources"])
+        .facts(OPTIONS)
+        .facts(&["label", "conlyopts"])
+        .sdks(&["gcc"]);
+    let [compile, split] = with_side_files(compile);
     vec![
         scan(&["gcc"]).facts(&["conlyopts"]),
-        Stage::new("cc_compile", "CppCompile", Source, ONCE)
-            .reads(&["sources"])
-            .writes("object", "{stem}.o")
-            .writes("coverage_notes", "{stem}.gcno")
-            .facts(OPTIONS)
-            .facts(&["label", "conlyopts"])
-            .sdks(&["gcc"]),
+        compile,
+        split,
         archive(),
         Stage::new("link", "CppLink", Target, ONCE)
             .when("program")

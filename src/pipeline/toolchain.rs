@@ -5,10 +5,14 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Stage, arch::Archs, stages};
+use super::{
+    Stage,
+    arch::{self, Archs},
+    stages,
+};
 use crate::{
     sdk::{catalog::Vendor, lock::Pins, recipe::ComponentId, request::Sdk},
-    step::flags::FEATURES,
+    step::{flags::FEATURES, host},
 };
 
 #[derive(
@@ -52,7 +56,7 @@ impl Compiler {
     }
 }
 
-/// `profiled` host code needs the profile runtime. A `whole_host` pass is given its device code,
+/// `profiled` and `host_openmp` code needs a runtime library. Each option is followed by a space. A `whole_host` pass is given its device code,
 /// because its object is not plain machine code, or records its own path or the fatbin's size.
 /// With `source_in_ptx`, cicc quotes the source's lines.
 const OPTION_CONDITIONS: &[(&str, &str)] = &[
@@ -63,7 +67,10 @@ const OPTION_CONDITIONS: &[(&str, &str)] = &[
     ("-profile-", "whole_host"),
     ("-fprofile-", "whole_host"),
     ("-fsanitize", "whole_host"),
-    ("-flto", "whole_host"),
+    ("-gsplit-dwarf", "whole_host"),
+    ("-gsplit-dwarf", "split_debug"),
+    ("-fopenmp ", "host_openmp"),
+    ("-fopenmp=", "host_openmp"),
     ("-emit-llvm", "whole_host"),
     ("-fembed-bitcode", "whole_host"),
     ("-src-in-ptx", "source_in_ptx"),
@@ -93,13 +100,19 @@ pub struct Table {
     pub features: Vec<&'static str>,
     pub sdks: BTreeMap<&'static str, Mount>,
     pub stages: Vec<Stage>,
-    /// A component whose `lib/*.a` programs need if host code is `profiled`.
-    pub profile_runtime: Option<ComponentId>,
+    /// By condition, the component that host code from clang then needs.
+    pub host_runtimes: BTreeMap<&'static str, ComponentId>,
+    /// By arch, why the pinned runtime cannot serve programs with it.
+    pub unloadable_archs: BTreeMap<String, String>,
+    /// The folder of the component that holds that runtime ends with this.
+    pub runtime: String,
     /// A part of an option, and the condition that holds for a target with that option.
     pub option_conditions: &'static [(&'static str, &'static str)],
     /// The symbol that stands for the device link of `{label}`, and the options that ask for it.
     pub link_marker: &'static str,
     pub link_marker_options: [&'static str; 2],
+    /// The options with which a GCC of the user's links through `{runner}`.
+    pub link_wrapper_options: Vec<String>,
 }
 
 impl Table {
@@ -116,7 +129,7 @@ impl Table {
         {
             stage.sdks.push("cudart");
         }
-        let has_profile_runtime =
+        let is_served =
             |id: &ComponentId| pins.component(id).is_ok_and(|pinned| !pinned.archives.is_empty());
         let mut sdks = BTreeMap::new();
         for &name in stages.iter().flat_map(|stage| &stage.sdks) {
@@ -125,6 +138,9 @@ impl Table {
                 sdks.insert(name, Mount { hash: pins.component(&component)?.hash(), component });
             }
         }
+        let runtime = sdk.targets.get("hip_runtime").filter(|_| compiler == Compiler::Hip);
+        let runtime =
+            runtime.map(|target| pins.component(&sdk.component_of(target))).transpose()?;
         Ok(Self {
             compiler,
             language,
@@ -142,15 +158,35 @@ impl Table {
                 Archs::of(sdk, compiler)
             },
             features: FEATURES.to_vec(),
-            profile_runtime: sdks
-                .contains_key("clang")
-                .then(|| sdk.clang_profile())
-                .filter(has_profile_runtime),
+            host_runtimes: [
+                ("profiled", Some(sdk.clang_profile())),
+                ("host_openmp", sdk.clang_libomp()),
+            ]
+            .into_iter()
+            .filter_map(|(condition, id)| Some((condition, id.filter(is_served)?)))
+            .filter(|_| sdks.contains_key("clang"))
+            .collect(),
+            unloadable_archs: runtime
+                .as_ref()
+                .map(|runtime| arch::unloadable(sdk, runtime))
+                .unwrap_or_default(),
+            runtime: runtime.map(|runtime| runtime.id.to_string()).unwrap_or_default(),
             option_conditions: OPTION_CONDITIONS,
             sdks,
             stages,
             link_marker: "device_link_of_{label}",
             link_marker_options: ["-Xlinker", "--undefined={marker}"],
+            link_wrapper_options: host::wrapper_flags("", "{runner}"),
         })
+    }
+
+    /// The conditions that hold for a target with these `options`.
+    pub fn conditions_of<'a>(
+        &self,
+        options: impl Iterator<Item = &'a String>,
+    ) -> Vec<&'static str> {
+        let text: String = options.flat_map(|option| [option, " "]).collect();
+        let met = self.option_conditions.iter().filter(|(part, _)| text.contains(part));
+        met.map(|(_, condition)| *condition).collect()
     }
 }

@@ -4,6 +4,8 @@ use std::{collections::BTreeMap, sync::LazyLock};
 
 use serde::{Deserialize, Serialize};
 
+use super::request::LIBOMP;
+
 /// Where a component's headers are found. The first holds them all; CUDA 13 has Thrust in the second.
 pub const INCLUDE_FOLDERS: [&str; 2] = ["include", "include/cccl"];
 
@@ -28,6 +30,8 @@ pub struct Catalog {
     pub target_features: BTreeMap<String, String>,
     #[serde(default)]
     pub generic_targets: BTreeMap<String, String>,
+    #[serde(default)]
+    pub runtime_lacks: BTreeMap<String, String>,
     pub targets: BTreeMap<String, SdkTarget>,
 }
 
@@ -65,6 +69,20 @@ pub struct SdkTarget {
     pub interface: Option<String>,
     pub defines: Vec<String>,
     pub deps: Vec<String>,
+}
+
+impl SdkTarget {
+    /// What a component of `recipe` gives to host code from clang, if it is such a runtime.
+    pub fn host_runtime(recipe: &str) -> Option<Self> {
+        let libraries = Some("lib/lib*".to_owned());
+        match recipe {
+            LIBOMP => Some(Self { has_headers: true, shared: libraries, ..Self::default() }),
+            _ if recipe.ends_with("clang_profile") => {
+                Some(Self { r#static: libraries, ..Self::default() })
+            }
+            _ => None,
+        }
+    }
 }
 
 impl Vendor {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     recipe::{ComponentId, Layout, Supplier},
+    request::LIBOMP,
     sources::local,
 };
 use crate::text;
@@ -152,6 +153,11 @@ impl Pins {
         }
         match self.lock.archives(id) {
             Some(archives) => Ok(component(archives.clone(), String::new())),
+            // The first lock files were written without it.
+            None if id.recipe == LIBOMP => {
+                let archives = Lock::built_in().archives(id).cloned();
+                Ok(component(archives.unwrap_or_default(), String::new()))
+            }
             None if self.is_built_in => bail!(
                 "{id} has no built-in pins. Add `gpu.lock(file = \"//:gpu.lock.json\")` to MODULE.bazel and run `gpubuild lock`."
             ),

@@ -61,6 +61,8 @@ fn with_bases(name: &str) -> Recipe {
         recipe.layout.renames.extend(base.layout.renames);
         recipe.layout.rules.extend(base.layout.rules);
         recipe.layout.link_targets.extend(base.layout.link_targets);
+        recipe.layout.files.extend(base.layout.files);
+        recipe.layout.nonshared = recipe.layout.nonshared.or(base.layout.nonshared);
     }
     recipe
 }
@@ -181,13 +183,18 @@ pub struct Layout {
     pub rules: Vec<LayoutRule>,
     pub link_targets: Vec<String>,
     pub files: BTreeMap<String, String>,
+    /// libstdc++ as an archive and as a shared library, and the archive to derive from them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nonshared: Option<[String; 3]>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct LayoutRule {
     pub from: String,
     pub to: String,
     #[serde(default)]
     pub only: Vec<String>,
+    #[serde(default, rename = "flat", skip_serializing_if = "std::ops::Not::not")]
+    pub is_flat: bool,
 }

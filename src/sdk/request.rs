@@ -16,6 +16,7 @@ use super::{
 };
 
 pub const NINJA_VERSION: &str = "1.13";
+pub const LIBOMP: &str = "clang_libomp";
 
 /// The tags of the `gpu` extension, in the order in which they were written.
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
@@ -110,6 +111,7 @@ impl Request {
         let mut components = BTreeSet::from_iter(sdks.is_empty().then(|| ninja.clone()));
         for sdk in sdks.iter().filter(|sdk| is_wanted(sdk.machine)) {
             components.extend([sdk.toolkit(), sdk.gcc(), sdk.clang(), sdk.clang_profile()]);
+            components.extend(sdk.clang_libomp());
             components.extend(sdk.targets.values().map(|target| sdk.component_of(target)));
             components.extend(sdk.release.cuda.as_ref().map(|_| sdk.mount("cuda")));
             components.insert(ninja.clone().on(sdk.machine));
@@ -249,6 +251,12 @@ impl Sdk {
 
     pub fn clang_profile(&self) -> ComponentId {
         ComponentId::new(&self.vendor.catalog().profile_recipe, &self.clang).on(self.target)
+    }
+
+    /// The OpenMP runtime for host code. OpenMP's own targets have another.
+    pub fn clang_libomp(&self) -> Option<ComponentId> {
+        let id = ComponentId::new(LIBOMP, &self.clang).on(self.target);
+        (self.vendor != Vendor::Openmp).then_some(id)
     }
 
     /// The component that stages know as `name`.

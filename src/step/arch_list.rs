@@ -1,18 +1,20 @@
 //! Whether a source can see `__CUDA_ARCH_LIST__`. One that cannot is compiled the same for each
-//! arch, whatever other archs its target has.
+//! arch, whatever other archs its target has. Its passes check that, by poisoning the name.
 
 use std::{collections::HashSet, fs, path::Path};
 
 use super::{
+    error::Result,
     flags,
     includes::{self, Include},
     pack::Pack,
     request::Request,
-    sandbox::SDK,
+    sandbox::{SDK, Sandbox, tmp},
     scan,
 };
 
-/// Short, so that it also finds the name where macros paste it together.
+pub const MACRO: &str = "__CUDA_ARCH_LIST__";
+/// Short, so that it also finds the name where an SDK's macros paste it together.
 const MARK: &str = "ARCH_LIST";
 
 /// The names that `text` includes; `None` if it may see the macro.
@@ -50,6 +52,25 @@ fn follow(request: &Request, pack: &Pack) -> Option<()> {
     Some(())
 }
 
+/// Whether macros could paste the name together from the identifiers in `texts`.
+fn can_be_pasted(texts: &[String]) -> bool {
+    let words = texts.iter().flat_map(|text| includes::identifiers(text));
+    let parts: HashSet<&str> = words.filter(|word| MACRO.contains(word)).collect();
+    let mut ends = vec![0];
+    for end in 1..=MACRO.len() {
+        if ends.iter().any(|start| parts.contains(&MACRO[*start..end])) {
+            ends.push(end);
+        }
+    }
+    ends.last() == Some(&MACRO.len())
+}
+
+/// Writes a header that makes every use of the macro an error, and returns its path.
+pub fn write_poison(sandbox: &Sandbox) -> Result<String> {
+    let (path, text) = (tmp("no_arch_list.h"), format!("#pragma GCC poison {MACRO}\n"));
+    sandbox.write_dated(&path, text.as_bytes()).map(|()| path)
+}
+
 pub fn is_visible(request: &Request, pack: &Pack) -> bool {
     // These options lead to text that the scan does not read.
     let reads_more = |option: &String| {
@@ -57,7 +78,12 @@ pub fn is_visible(request: &Request, pack: &Pack) -> bool {
     };
     let toolkit = format!("{SDK}/cuda/");
     let folders = scan::searched_folders(request, &pack.search_path);
+    let files = pack.files.iter().map(|(_, content)| includes::logical_text(content));
+    let options = pack.defines.iter().chain(flags::user_options(request));
+    // `-D` is no part of a macro's name.
+    let texts = files.chain(options.map(|option| option.replacen("-D", "", 1)));
     flags::user_options(request).any(reads_more)
+        || can_be_pasted(&Vec::from_iter(texts))
         || pack.defines.iter().any(|define| define.contains(MARK))
         || folders.iter().any(|folder| folder.starts_with('/') || folder.starts_with(&toolkit))
         || follow(request, pack).is_none()

@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::{
+    arch_list,
     dryrun::{self, Job},
+    elf::{self, Object},
     embed,
-    error::{Result, fail},
+    error::{Error, Result, fail},
     flags::{self, Side},
-    hip, host, own_toolchain,
+    hip, host, outside, own_toolchain,
     pack::Pack,
     pch, ptxas,
     request::Request,
@@ -88,7 +90,12 @@ pub fn options(sandbox: &Sandbox, side: Side) -> Result<Vec<String>> {
         command.extend(device_options(request)?);
     }
     command.extend(own_toolchain::clang_options(sandbox, side)?);
-    command.extend(flags::options(request, "cxxopts", side));
+    let mut for_all_cxx = flags::options(request, "cxxopts", side);
+    // As with nvcc, the level for all C++ is the host's.
+    if side == Side::Device && request.one("mode")? != "dbg" {
+        for_all_cxx.retain(|option| !option.starts_with("-O"));
+    }
+    command.extend(for_all_cxx);
     command.extend(flags::options(request, "copts", side));
     if side == Side::Host {
         command.extend(flags::options(request, "host_copts", side));
@@ -103,19 +110,27 @@ fn device_options(request: &Request) -> Result<Vec<String>> {
     let mode = request.one("mode")?;
     let has = |feature| request.has_feature(feature);
     let fast = has("gpu_fast_math");
+    let is_amd = request.optional("virtual_arch").is_some_and(|arch| arch.starts_with("gfx"));
+    let is_amd = is_amd || is_hip(request);
+    let is_nvidia = !is_amd && request.optional("virtual_arch") != Some("x86_64");
     let choices = [
-        // As with nvcc, only a debug build has slow kernels.
-        (mode == "fastbuild", "-O2"),
+        // As with nvcc and hipcc. clang hands the level on to ptxas, whose default it is.
+        (mode != "dbg", "-O3"),
         (mode != "dbg" && has("gpu_line_info"), "-gline-tables-only"),
-        (fast, "-ffast-math"),
         (fast || has("gpu_flush_denormals"), "-fgpu-flush-denormals-to-zero"),
         (fast || has("gpu_approx_transcendentals"), "-fgpu-approx-transcendentals"),
+        // nvcc's fast maths relaxes division and square roots of `float` alone. `-ffast-math` would
+        // also reorder sums, and assume that there are no infinities and no NaNs.
+        (fast && is_amd, "-fno-hip-fp32-correctly-rounded-divide-sqrt"),
         (request.one("language")? == "cuda" && has("gpu_short_pointers"), "-fcuda-short-ptr"),
         (is_hip(request) && has("gpu_wave64"), "-mwavefrontsize64"),
         (is_hip(request), "--no-gpu-bundle-output"),
     ];
     let chosen = choices.into_iter().filter(|(is_on, _)| *is_on);
     let mut options: Vec<String> = chosen.map(|(_, option)| option.to_owned()).collect();
+    if fast && is_nvidia {
+        options.extend(words!["-mllvm", "-nvptx-prec-divf32=0", "-mllvm", "-nvptx-prec-sqrtf32=0"]);
+    }
     if let Some(threads) = request.optional("max_threads_per_block").filter(|_| is_hip(request)) {
         options.push(format!("--gpu-max-threads-per-block={threads}"));
     }
@@ -141,39 +156,85 @@ pub fn planned_device_tool(sandbox: &Sandbox, mut driver: Vec<String>, tool: &st
     planned_job(sandbox, driver, tool)
 }
 
-/// The driver for the action's side, with the macros and search path of `pack`.
+/// clang would only warn, and leave the variable's host and device copies apart.
+const NO_MANAGED_VARIABLES: &str = "#undef __managed__\n#define __managed__ _Pragma(\"GCC error \
+    \\\"clang has no __managed__ variables for CUDA. Set compiler = 'nvcc' on this target.\\\"\")\n";
+
+/// Writes the macros that CUDA sources get, and returns the options that include them. They are in
+/// headers, because clang refuses a `-D` that a precompiled header was made without.
 ///
 /// Not every clang defines the arch list. Without it, CUB builds its kernels for all GPUs' tunings.
-pub fn driver_for_target(sandbox: &Sandbox, pack: &Pack) -> Result<Vec<String>> {
-    let request = sandbox.request;
-    let mut command = driver(sandbox, request.optional("virtual_arch"))?;
-    // Before the options, which may override them.
-    command.splice(1..1, pack.preprocessor_options());
+fn cuda_macros(sandbox: &Sandbox, pack: &Pack) -> Result<Vec<String>> {
+    let mut text = format!("#pragma clang system_header\n{NO_MANAGED_VARIABLES}");
+    let mut options = words!["-include", tmp("macros.h")];
     let numbers: BTreeSet<u32> =
         pack.arch_list.iter().filter_map(|arch| arch_number(arch)).collect();
-    if !numbers.is_empty() {
-        // In a header, because clang refuses a `-D` that a precompiled header was made without.
+    if numbers.is_empty() {
+        options.extend(words!["-include", arch_list::write_poison(sandbox)?]);
+    } else {
         let list: Vec<String> = numbers.iter().map(|number| format!("{number}0")).collect();
-        let definition =
-            format!("#pragma clang system_header\n#define __CUDA_ARCH_LIST__ {}\n", list.join(","));
-        sandbox.write_dated(&tmp("arch_list.h"), definition.as_bytes())?;
-        command.extend(words!["-include", tmp("arch_list.h")]);
+        text.extend(["#define ", arch_list::MACRO, " ", &list.join(","), "\n"]);
     }
-    Ok(command)
+    sandbox.write_dated(&tmp("macros.h"), text.as_bytes()).map(|()| options)
 }
 
-/// The command for one pass over the action's source, without its phase and output.
-pub fn pass(sandbox: &Sandbox) -> Result<Vec<String>> {
-    let request = sandbox.request;
-    let pack = Pack::unpack(sandbox, "sources")?;
-    let mut command = driver_for_target(sandbox, &pack)?;
-    command.extend(pch::options(sandbox, &pack)?);
-    // All passes of a source share this id; it goes into the names of internal symbols.
-    command.extend(words![
-        format!("-cuid={}", request.unit_id(&pack.source)?),
-        pack.source_argument()
-    ]);
-    Ok(command)
+/// Hands each of `options` to the compiler proper.
+pub fn for_cc1(options: &[String]) -> Vec<String> {
+    options.iter().flat_map(|option| words!["-Xclang", option]).collect()
+}
+
+/// One pass over the action's source.
+pub struct Pass<'a> {
+    sandbox: &'a Sandbox<'a>,
+    pack: Pack,
+    /// Without a phase and an output.
+    pub command: Vec<String>,
+}
+
+impl<'a> Pass<'a> {
+    fn new(sandbox: &'a Sandbox<'a>) -> Result<Self> {
+        let request = sandbox.request;
+        let pack = Pack::unpack(sandbox, "sources")?;
+        let mut command = driver(sandbox, request.optional("virtual_arch"))?;
+        // Before the options, which may override them.
+        let macros = if is_hip(request) { Vec::new() } else { cuda_macros(sandbox, &pack)? };
+        command.splice(1..1, [pack.preprocessor_options(), macros].concat());
+        command.extend(pack.forced_header.iter().flat_map(|header| words!["-include", header]));
+        command.extend(for_cc1(&outside::cc1_options(request)));
+        command.extend(words![format!("-cuid={}", pack.id), pack.source_argument()]);
+        Ok(Self { sandbox, pack, command })
+    }
+
+    /// Runs `command`, which completes [`Self::command`], with the result of the plain compiler.
+    pub fn run(&self, command: &[String]) -> Result<()> {
+        if !self.run_precompiled(command)? {
+            self.sandbox.run(command)?;
+        }
+        outside::refuse_files_read(self.sandbox)
+    }
+
+    /// Runs `command` with precompiled headers, and says whether its result stands.
+    fn run_precompiled(&self, command: &[String]) -> Result<bool> {
+        let sandbox = self.sandbox;
+        let Some(options) = pch::options(sandbox, &self.pack)? else {
+            return Ok(false);
+        };
+        let output = match sandbox.capture(&[command, &options].concat()) {
+            Ok(output) if !pch::changes_messages(&output) => output,
+            Ok(_) | Err(Error::Rejected(_)) => return Ok(false),
+            Err(error) => return Err(error),
+        };
+        if pch::may_hide_error(sandbox, &self.pack)? {
+            sandbox.capture(&[self.command.clone(), words!["-fsyntax-only"]].concat())?;
+        }
+        sandbox.warn(&output);
+        Ok(true)
+    }
+
+    /// Runs the pass with the `options` that choose its phase and output.
+    pub fn run_with(&self, options: &[String]) -> Result<()> {
+        self.run(&[&self.command, options].concat())
+    }
 }
 
 fn arch_number(arch: &str) -> Option<u32> {
@@ -182,70 +243,66 @@ fn arch_number(arch: &str) -> Option<u32> {
 
 pub fn device(sandbox: &Sandbox) -> Result<()> {
     let request = sandbox.request;
-    let mut command = pass(sandbox)?;
+    let mut pass = Pass::new(sandbox)?;
     if !is_hip(request) {
-        command.extend(words!["-S", "-o", tmp("unit.ptx")]);
-        sandbox.run(&command)?;
+        pass.run_with(&words!["-S", "-o", tmp("unit.ptx")])?;
         let ptx = ptxas::with_relative_paths(&sandbox.read(&tmp("unit.ptx"))?);
         return sandbox.write(&tmp("ptx"), ptx);
     }
     if let Some(library) = request.optional("instrument_lib") {
         sandbox.link(library, &tmp("instrument.bc"))?;
-        command.push(format!("--gpu-instrument-lib={}", tmp("instrument.bc")));
+        pass.command.push(format!("--gpu-instrument-lib={}", tmp("instrument.bc")));
     }
     if !request.has_feature("rdc") {
-        return hip::code_object(sandbox, command);
+        return hip::code_object(sandbox, &pass);
     }
-    command.extend(words!["-c", "-o", tmp("bitcode")]);
-    sandbox.run(&command)
+    pass.run_with(&words!["-c", "-o", tmp("bitcode")])
 }
 
-/// Runs a host pass that lacks only `-o`.
-pub fn compile_object(sandbox: &Sandbox, mut command: Vec<String>) -> Result<()> {
+/// The options that link the profile writer into programs, if `command` needs it. clang's driver would
+/// ask the linker for it; GCC's, which links, does not.
+pub fn profile_options(sandbox: &Sandbox, command: &[String]) -> Result<Vec<String>> {
     let is_profiled =
         |option: &String| option.starts_with("-fprofile-") && option.contains("generate");
-    if command.iter().any(is_profiled) {
-        // clang's driver would ask the linker for the profile writer; GCC's, which links, does not.
-        sandbox.write(&tmp("profile.h"), "asm(\".globl __llvm_profile_runtime\");\n")?;
-        command.extend(words!["-include", tmp("profile.h")]);
+    if !command.iter().any(is_profiled) {
+        return Ok(Vec::new());
     }
-    host::compile_object(sandbox, command)
+    sandbox.write(&tmp("profile.h"), "asm(\".globl __llvm_profile_runtime\");\n")?;
+    Ok(words!["-include", tmp("profile.h")])
 }
 
 pub fn host(sandbox: &Sandbox) -> Result<()> {
     let request = sandbox.request;
-    let mut command = pass(sandbox)?;
-    command.push("-c".to_owned());
-    let (is_whole, has_rdc) = (request.output("object").is_some(), request.has_feature("rdc"));
+    let pass = Pass::new(sandbox)?;
+    let mut command =
+        [pass.command.clone(), profile_options(sandbox, &pass.command)?, words!["-c"]].concat();
+    let has_rdc = request.has_feature("rdc");
     if !(is_hip(request) && has_rdc) {
         let fatbin = embed::fatbin_or_placeholder(sandbox)?;
-        command.extend(words!["-Xclang", "-fcuda-include-gpubinary", "-Xclang", fatbin]);
+        command.extend(for_cc1(&words!["-fcuda-include-gpubinary", fatbin]));
     }
-    compile_object(sandbox, command)?;
-    match (has_rdc, is_hip(request)) {
-        (true, true) if is_whole => hip::embed_bitcode(sandbox),
-        (true, false) => set_module_id(sandbox),
-        _ => Ok(()),
+    host::compile_object(sandbox, command, |command| pass.run(command))?;
+    if has_rdc && !is_hip(request) {
+        set_module_id(sandbox, &pass.pack.id)?;
     }
+    if embed::is_whole(sandbox) { embed::finish(sandbox) } else { Ok(()) }
 }
 
 /// Replaces the module id of a relocatable CUDA object. clang derives it from the source's path
 /// alone, so two targets that compile one file could not be in one program.
-fn set_module_id(sandbox: &Sandbox) -> Result<()> {
-    const WRAPPER: &[u8] = b"__fatbinwrap__nv_";
+fn set_module_id(sandbox: &Sandbox, id: &str) -> Result<()> {
+    const START: &str = "__nv_";
     let path = tmp(host::object_role(sandbox.request));
     let mut object = sandbox.read(&path)?;
-    let Some(at) = object.windows(WRAPPER.len()).rposition(|window| window == WRAPPER) else {
-        return Ok(());
+    let old = Object::parse(&object).and_then(|object| {
+        let mut symbols = object.undefined_symbols();
+        symbols.find_map(|name| name.strip_prefix("__cudaRegisterLinkedBinary")).map(str::to_owned)
+    });
+    // An object with nothing to register has none.
+    let Some(old) = old else { return Ok(()) };
+    let Some(new) = old.strip_prefix(START).and_then(|digits| id.get(..digits.len())) else {
+        return fail!("this clang writes a module id that rules_gpu does not know: {old}");
     };
-    let digits = object[at + WRAPPER.len()..].iter().take_while(|byte| byte.is_ascii_hexdigit());
-    let old: Vec<u8> = b"__nv_".iter().chain(digits.take(16)).copied().collect();
-    let id = sandbox.request.unit_id(&String::from_utf8_lossy(&old))?;
-    let new = format!("__nv_{}", &id[..old.len() - "__nv_".len()]);
-    for start in 0..object.len() {
-        if object[start..].starts_with(&old) {
-            object[start..start + old.len()].copy_from_slice(new.as_bytes());
-        }
-    }
+    elf::rename(&mut object, &old, &format!("{START}{new}"), &["__nv_module_id"]);
     sandbox.write(&path, object)
 }

@@ -23,6 +23,18 @@ pub fn distinct(messages: &[String]) -> String {
     firsts.map(|(_, message)| message.as_str()).collect()
 }
 
+/// Whether a driver says that a tool of its own died, or had no room to finish.
+pub fn is_crash(output: &str) -> bool {
+    let signs = [
+        "PLEASE submit a bug report",
+        "command failed due to signal",
+        "signal terminated program",
+        "LLVM ERROR: ",
+        "No space left on device",
+    ];
+    signs.iter().any(|sign| output.contains(sign))
+}
+
 /// A failed tool's output, with the cure where we know one.
 pub fn explain(request: &Request, output: &str) -> String {
     let text = tidy(output);
@@ -47,9 +59,16 @@ pub fn explain(request: &Request, output: &str) -> String {
         )
     } else if output.contains("Unresolved extern") || output.contains("lld: error: undefined") {
         format!("device code that uses another source's symbols needs `rdc = True` on {label}.")
-    } else if output.contains("multiple definition of `device_link_of_") {
-        "two device links hold the same library. Add one library with `rdc = True` that depends \
-         on both, and depend on that."
+    } else if output.contains("poisoned") && output.contains("ARCH_LIST") {
+        "macros of the toolkit spell `__CUDA_ARCH_LIST__` here. Name it in a comment of the source."
+            .to_owned()
+    } else if output.contains("undefined reference to `hip") {
+        "the pinned HIP runtime may be older than the headers that declare this function. \
+         `gpu.rocm(source = \"apt\")` with AMD's `url` pins both from one release."
+            .to_owned()
+    } else if output.contains("clang++: error: unknown argument") {
+        "clang compiles this source, and gets `--copt` and `--cxxopt` too. Give an option that only \
+         GCC knows in the `copts` of C++ targets."
             .to_owned()
     } else {
         return text;

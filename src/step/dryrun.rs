@@ -1,6 +1,6 @@
 //! Reads the commands that a compiler driver prints in place of running them.
 
-/// Splits a line as a POSIX shell would, for the quoting that nvcc and clang use.
+/// Splits text as a POSIX shell would, for the quoting that nvcc, clang and GCC use.
 pub fn split(line: &str) -> Vec<String> {
     let mut words = Vec::new();
     let mut word: Option<String> = None;
@@ -13,7 +13,7 @@ pub fn split(line: &str) -> Vec<String> {
                 word.get_or_insert_default();
             }
             '\\' => word.get_or_insert_default().extend(chars.next()),
-            ' ' if !quoted => words.extend(word.take()),
+            ' ' | '\n' if !quoted => words.extend(word.take()),
             _ => word.get_or_insert_default().push(c),
         }
     }

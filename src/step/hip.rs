@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::{
-    clang,
+    clang::{self, Pass},
+    elf,
     error::Result,
-    host, rdc,
+    host, link_options, outside, rdc,
     sandbox::{SDK, Sandbox, TMP, tmp},
     words,
 };
@@ -82,12 +83,14 @@ pub fn linker(sandbox: &Sandbox, mut driver: Vec<String>) -> Result<Vec<String>>
 }
 
 /// Compiles with `pass` and links. Given both jobs, the driver would start a second clang.
-pub fn code_object(sandbox: &Sandbox, pass: Vec<String>) -> Result<()> {
-    let lto =
-        pass.iter().rfind(|option| option.starts_with("-f") && option.contains("offload-lto"));
+pub fn code_object(sandbox: &Sandbox, pass: &Pass) -> Result<()> {
+    let lto = pass
+        .command
+        .iter()
+        .rfind(|option| option.starts_with("-f") && option.contains("offload-lto"));
     let has_lto = lto.is_some_and(|option| option.starts_with("-foffload-lto"));
     let product = if has_lto { "-emit-llvm-bc" } else { "-emit-obj" };
-    sandbox.run(&[pass, words!["-S", "-Xclang", product, "-o", tmp("unit.o")]].concat())?;
+    pass.run_with(&words!["-S", "-Xclang", product, "-o", tmp("unit.o")])?;
     sandbox
         .run(&[sandbox.read_words("linker")?, words!["-o", tmp("hsaco"), tmp("unit.o")]].concat())
 }
@@ -97,30 +100,36 @@ pub fn device_link(sandbox: &Sandbox) -> Result<()> {
     let arch = request.one("real_arch")?;
     let mut command = linker(sandbox, clang::driver(sandbox, Some(arch))?)?;
     command.extend(words!["-o", tmp("linked_hsaco"), "--whole-archive"]);
-    for archive in rdc::link_archives(sandbox)? {
-        let device_archive = format!("{archive}.device.a");
+    let archives = rdc::archives(sandbox)?;
+    for archive in &archives {
+        let device_archive = format!("{}.device.a", archive.name);
         let unbundle = words![
             bundler(sandbox)?,
             "-unbundle",
             "-type=a",
             "-allow-missing-bundles",
             format!("-targets=hip-{TRIPLE}--{arch}"),
-            format!("-input={archive}"),
+            format!("-input={}", archive.name),
             format!("-output={device_archive}"),
         ];
         sandbox.run(&unbundle)?;
+        let found = elf::members(&device_archive, &sandbox.read(&device_archive)?)?.len();
+        if found < archive.parsed().filter(rdc::registers).count() {
+            return archive.lacks(request, arch);
+        }
         command.push(device_archive);
     }
-    command.extend_from_slice(request.all("linkopts"));
+    command.extend(link_options::for_device_linker(request)?);
     sandbox.run(&command)
 }
 
 /// Assembles the object that holds the linked bundle under the names that the host objects use.
 pub fn link_stub(sandbox: &Sandbox) -> Result<()> {
     bundle_code_objects(sandbox, "linked_hsaco", "linked_fatbin")?;
-    let nm = words![format!("{}/bin/nm", host::GCC_ROOT), "--undefined-only", "--just-symbols"];
-    let listing = sandbox.capture(&[nm, rdc::link_archives(sandbox)?].concat())?;
-    let undefined: BTreeSet<&str> = listing.lines().collect();
+    let archives = rdc::archives(sandbox)?;
+    let objects: Vec<_> = archives.iter().flat_map(rdc::Archive::parsed).collect();
+    let undefined: BTreeSet<&str> =
+        objects.iter().flat_map(elf::Object::undefined_symbols).collect();
     let labels = |prefix: &str| -> String {
         let names = undefined.iter().filter(|name| name.starts_with(prefix));
         names
@@ -148,7 +157,7 @@ pub fn link_stub(sandbox: &Sandbox) -> Result<()> {
         tmp("device_link.o")
     ];
     sandbox.run(&command)?;
-    host::archive_objects(sandbox, vec![tmp("device_link.o")], "link_archive")
+    rdc::publish_stub(sandbox, &archives)
 }
 
 /// Compiles a source to a bitcode library that, like ROCm's own, suits every arch.
@@ -171,5 +180,6 @@ pub fn bitcode(sandbox: &Sandbox) -> Result<()> {
         "clang++",
     )?;
     job.remove("-target-cpu");
-    sandbox.run(&job.0)
+    sandbox.run(&[job.0, outside::cc1_options(sandbox.request)].concat())?;
+    outside::refuse_files_read(sandbox)
 }

@@ -7,8 +7,9 @@ use std::fs;
 use super::{
     base_name,
     error::{At, Result, fail},
-    flags::{self, Side},
+    flags, linker, outside,
     pack::Pack,
+    relink,
     request::Request,
     sandbox::{Sandbox, tmp},
     words,
@@ -44,21 +45,44 @@ pub fn mode_flags(mode: &str) -> Vec<String> {
     }
 }
 
-/// Links GCC's runtimes statically, so that programs start on a machine without them.
-pub fn link_flags(root: &str) -> Vec<String> {
+/// Makes GCC's driver start its linker through the step runner at `runner`. For a toolchain of the
+/// user's, `root` is empty.
+pub fn wrapper_flags(root: &str, runner: &str) -> Vec<String> {
+    words!["-wrapper", format!("{runner},{}{root}", linker::OPTION)]
+}
+
+/// Asks for GCC's runtimes as static libraries, so that programs start on a machine without them. The
+/// wrapper changes that where a process would have two copies.
+pub fn link_flags(root: &str, runner: &str) -> Vec<String> {
     let runtimes = ["libgcc", "libasan", "liblsan", "libtsan", "libubsan"];
-    let mut flags = driver_flags(root);
+    let mut flags = [driver_flags(root), wrapper_flags(root, runner)].concat();
     flags.extend(runtimes.map(|runtime| format!("-static-{runtime}")));
-    // A shared library that brings its own libstdc++ must not bind to parts of this one.
+    // A libstdc++ that is loaded later must not bind to parts of a static one.
     flags.extend(words!["-Wl,--exclude-libs,libstdc++.a", "-Wl,-z,relro,-z,now"]);
     // A vendor's library may need more of the machine than the pinned glibc has.
     flags.push("-Wl,--allow-shlib-undefined".to_owned());
     flags
 }
 
+pub const STATIC_CXX_LIBRARY: &str = "-l:libstdc++.a";
+
 /// What follows the objects and libraries of every link.
 pub fn system_libraries() -> Vec<String> {
-    words!["-l:libstdc++.a", "-lm", "-lpthread", "-ldl", "-lrt"]
+    words![STATIC_CXX_LIBRARY, "-lm", "-lpthread", "-ldl", "-lrt"]
+}
+
+/// The command with which the pinned GCC links `inputs`.
+pub fn link_command(sandbox: &Sandbox, inputs: Vec<String>) -> Result<Vec<String>> {
+    let runner = std::env::current_exe().at("the step runner")?;
+    sandbox.link(&runner.to_string_lossy(), &tmp("gpustep"))?;
+    let flags = link_flags(GCC_ROOT, &tmp("gpustep"));
+    Ok([words![format!("{GCC_ROOT}/bin/gcc")], flags, inputs, system_libraries()].concat())
+}
+
+/// `words` as a file that GCC and its linker read after `@`.
+pub fn response_file(words: &[String]) -> String {
+    let escaped = words.iter().map(|word| word.replace('\\', "\\\\").replace('"', "\\\""));
+    escaped.flat_map(|word| ["\"".to_owned(), word, "\"\n".to_owned()]).collect()
 }
 
 /// Runs the pinned GCC on a C file of our own.
@@ -72,25 +96,34 @@ pub fn object_role(request: &Request) -> &'static str {
     if request.output("object").is_some() { "object" } else { "host_object" }
 }
 
-/// Runs a compile that lacks only `-o`, and keeps the object and its coverage notes.
-pub fn compile_object(sandbox: &Sandbox, mut command: Vec<String>) -> Result<()> {
-    // A program writes its counts under its object's path, where coverage tools look for them.
-    let is_counted =
-        |option: &String| flags::is_coverage(option) || option.starts_with("-fprofile-");
+/// Has `run` run a compile that lacks only `-o`, and keeps the object and the files beside it.
+pub fn compile_object(
+    sandbox: &Sandbox,
+    mut command: Vec<String>,
+    run: impl FnOnce(&[String]) -> Result<()>,
+) -> Result<()> {
+    // Such an object names those files after its own path, where other tools look for them.
+    let names_files = |option: &String| {
+        flags::is_coverage(option)
+            || ["-fprofile-", "-gsplit-dwarf"].iter().any(|start| option.starts_with(start))
+    };
     let object = match sandbox.request.output("object") {
-        Some(path) if command.iter().any(is_counted) => path.to_owned(),
+        Some(path) if command.iter().any(names_files) => path.to_owned(),
         _ => tmp("unit.o"),
     };
     sandbox.place(&object)?;
     command.extend(words!["-o", object]);
-    sandbox.run(&command)?;
+    run(&command)?;
     sandbox.keep(&object, object_role(sandbox.request))?;
-    let notes = format!("{}.gcno", object.trim_end_matches(".o"));
-    if sandbox.path(&notes).exists() {
-        sandbox.keep(&notes, "coverage_notes")
-    } else {
-        sandbox.write(&tmp("coverage_notes"), "")
+    for (suffix, role) in [("gcno", "coverage_notes"), ("dwo", "split_debug")] {
+        let file = format!("{}.{suffix}", object.trim_end_matches(".o"));
+        if sandbox.path(&file).exists() {
+            sandbox.keep(&file, role)?;
+        } else if sandbox.request.output(role).is_some() {
+            sandbox.write(&tmp(role), "")?;
+        }
     }
+    Ok(())
 }
 
 pub fn compile(sandbox: &Sandbox) -> Result<()> {
@@ -101,13 +134,19 @@ pub fn compile(sandbox: &Sandbox) -> Result<()> {
         words![format!("{GCC_ROOT}/bin/gcc"), "-c"],
         compile_flags(GCC_ROOT),
         mode_flags(request.one("mode")?),
-        words![format!("-frandom-seed={}", request.unit_id(&pack.source)?)],
+        words![format!("-frandom-seed={}", pack.id)],
         pack.preprocessor_options(),
-        flags::options(request, if is_cxx { "cxxopts" } else { "conlyopts" }, Side::Host),
+        request.all(if is_cxx { "cxxopts" } else { "conlyopts" }).to_vec(),
         request.all("copts").to_vec(),
+        outside::gcc_options(request),
         words![pack.source_argument()],
     ];
-    compile_object(sandbox, command.concat())
+    compile_object(sandbox, command.concat(), |command| sandbox.run(command))?;
+    // Plain assembly is not preprocessed.
+    match pack.source.rsplit('.').next() {
+        Some("s") => Ok(()),
+        _ => outside::refuse_files_read(sandbox),
+    }
 }
 
 /// Writes the output of `role` as an archive of `objects`, which may share base names.
@@ -158,7 +197,12 @@ fn matching(pattern: &str) -> Result<Vec<String>> {
 pub fn link(sandbox: &Sandbox) -> Result<()> {
     let request = sandbox.request;
     let mut line = link_objects(sandbox)?;
-    for (index, (kind, value)) in request.pairs("link_line").enumerate() {
+    let (kinds, mut values): (Vec<&str>, Vec<String>) =
+        request.pairs("link_line").map(|(kind, value)| (kind, value.to_owned())).unzip();
+    // The wrapper would not find the recipes from within the sandbox.
+    relink::join_device_links(&mut values, &sandbox.path(&tmp("joined")).to_string_lossy())?;
+    for (index, (kind, value)) in kinds.into_iter().zip(&values).enumerate() {
+        let value = value.as_str();
         let file = || link_numbered(sandbox, &format!("libraries/{index}"), [value].into_iter());
         line.extend(match kind {
             "option" => words![value],
@@ -175,12 +219,6 @@ pub fn link(sandbox: &Sandbox) -> Result<()> {
         });
     }
     // The line can outgrow the system's limit on arguments.
-    let quoted = line.iter().map(|word| word.replace('\\', "\\\\").replace('"', "\\\""));
-    let response: String =
-        quoted.flat_map(|word| ["\"".to_owned(), word, "\"\n".to_owned()]).collect();
-    sandbox.write(&tmp("line"), response)?;
-    let start =
-        words![format!("{GCC_ROOT}/bin/gcc"), "-o", tmp("program"), format!("@{}", tmp("line"))];
-    let command = [&start[..3], &link_flags(GCC_ROOT), &start[3..], &system_libraries()];
-    sandbox.run(&command.concat())
+    sandbox.write(&tmp("line"), response_file(&line))?;
+    sandbox.run(&link_command(sandbox, words!["-o", tmp("program"), format!("@{}", tmp("line"))])?)
 }

@@ -1,25 +1,32 @@
 //! The step runner: runs one action, the same way under Bazel and under Ninja.
 //!
-//! It uses the standard library only, because its bytes are part of every cache key.
+//! `build.rs` builds it apart from `gpubuild`, because its bytes are part of every cache key.
 
 mod arch_list;
 mod clang;
+mod complete;
 mod diagnostics;
 mod dryrun;
+mod elf;
 mod embed;
 pub mod error;
 pub mod flags;
 mod hip;
 pub mod host;
+pub mod identity;
 pub mod includes;
+mod link_options;
+mod linker;
 mod nvcc;
 mod openmp;
+mod outside;
 mod own_toolchain;
 mod pack;
 mod pch;
 mod preamble;
 mod ptxas;
 mod rdc;
+mod relink;
 pub mod request;
 mod sandbox;
 mod scan;
@@ -33,19 +40,22 @@ use sandbox::Sandbox;
 /// Runs the action that the process's arguments describe.
 #[must_use]
 pub fn main() -> ExitCode {
-    match Request::from_args(std::env::args().skip(1)).and_then(|request| run(&request)) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("{}", error.to_string().trim_end());
-            ExitCode::FAILURE
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let result = match args.first().and_then(|first| first.strip_prefix(linker::OPTION)) {
+        Some(root) => linker::wrap(root, &args[1..]),
+        None => {
+            Request::from_args(args).and_then(|request| run(&request)).map(|()| ExitCode::SUCCESS)
         }
-    }
+    };
+    result.unwrap_or_else(|error| {
+        eprintln!("{}", error.to_string().trim_end());
+        ExitCode::FAILURE
+    })
 }
 
 fn run(request: &Request) -> Result<()> {
     let stage: fn(&Sandbox) -> Result<()> = match request.one("stage")? {
         "scan" => scan::source,
-        "scan_pch" => scan::project_header,
         "nvcc_preprocess_host" => nvcc::preprocess_host,
         "nvcc_preprocess_device" => nvcc::preprocess_device,
         "nvcc_cudafe" => nvcc::cudafe,
@@ -57,7 +67,6 @@ fn run(request: &Request) -> Result<()> {
         "nvlink" => nvcc::device_link,
         "nvlink_stub" => nvcc::link_stub,
         "clang_prelude" => pch::prelude,
-        "clang_pch" => pch::project_header,
         "clang_device" => clang::device,
         "clang_ptxas" => ptxas::assemble,
         "clang_fatbinary" => ptxas::fatbinary,
@@ -76,6 +85,7 @@ fn run(request: &Request) -> Result<()> {
         "openmp_link_stub" => openmp::link_stub,
         "cc_compile" => host::compile,
         "archive" => host::archive,
+        "link_libraries" => link_options::for_host_linker,
         "link" => host::link,
         other => return fail!("unknown stage `{other}`"),
     };
@@ -85,8 +95,8 @@ fn run(request: &Request) -> Result<()> {
 }
 
 /// FNV-1a: unlike the standard library's hasher, it is the same in every Rust release.
-fn stable_hash(text: &str) -> u64 {
-    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+fn stable_hash(bytes: impl AsRef<[u8]>) -> u64 {
+    bytes.as_ref().iter().fold(0xcbf2_9ce4_8422_2325, |hash, &byte| {
         (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
     })
 }

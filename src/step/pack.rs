@@ -9,9 +9,15 @@ use super::{
     sandbox::Sandbox,
 };
 
+/// Stands in for each header that the scan found no include of, and so checks that guess.
+const UNPACKED_HEADER: &str = "#error \"macros of an SDK spell the name of this header. \
+    Name it in a comment of the source.\"\n";
+
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Pack {
     pub source: String,
+    /// Goes into the names of internal symbols.
+    pub id: String,
     /// The target's `pch`, which is included before the source.
     pub forced_header: Option<String>,
     pub defines: Vec<String>,
@@ -23,6 +29,8 @@ pub struct Pack {
     /// The path and identity of each SDK whose headers are linked and not packed.
     pub sdks: Vec<(String, String)>,
     pub files: Vec<(String, Vec<u8>)>,
+    /// The declared headers that are not packed. `__has_include` must find them, by whatever name.
+    pub unpacked: Vec<String>,
     /// A second name of a packed file, and its first: `#pragma once` must see one file.
     pub aliases: Vec<(String, String)>,
 }
@@ -35,11 +43,12 @@ impl Pack {
             bytes.extend(format!("{tag} {} {}\n{name}", name.len(), body.len()).bytes());
             bytes.extend(body);
         };
-        record("source", &self.source, &[]);
+        record("source", &self.source, self.id.as_bytes());
         self.forced_header.iter().for_each(|name| record("forced", name, &[]));
         self.defines.iter().for_each(|name| record("define", name, &[]));
         self.arch_list.iter().for_each(|name| record("arch", name, &[]));
         self.folders.iter().for_each(|name| record("folder", name, &[]));
+        self.unpacked.iter().for_each(|name| record("unpacked", name, &[]));
         self.files.iter().for_each(|(name, body)| record("file", name, body));
         for (tag, pairs) in
             [("search", &self.search_path), ("alias", &self.aliases), ("sdk", &self.sdks)]
@@ -60,11 +69,12 @@ impl Pack {
             let (body, rest) = rest.split_at_checked(fields.next()?.parse().ok()?)?;
             let name = text(name)?;
             match tag {
-                "source" => pack.source = name,
+                "source" => (pack.source, pack.id) = (name, text(body)?),
                 "forced" => pack.forced_header = Some(name),
                 "define" => pack.defines.push(name),
                 "arch" => pack.arch_list.push(name),
                 "folder" => pack.folders.push(name),
+                "unpacked" => pack.unpacked.push(name),
                 "file" => pack.files.push((name, body.to_vec())),
                 "search" => pack.search_path.push((name, text(body)?)),
                 "alias" => pack.aliases.push((name, text(body)?)),
@@ -94,6 +104,7 @@ impl Pack {
         for (alias, name) in &pack.aliases {
             fs::hard_link(sandbox.path(name), sandbox.place(alias)?).at(alias)?;
         }
+        sandbox.write_copies(&pack.unpacked, UNPACKED_HEADER)?;
         Ok(pack)
     }
 

@@ -23,7 +23,7 @@ const FOREIGN: [&str; 7] =
 /// The events of `pack`'s source. `options` is the text of all that may define a macro.
 pub fn events(pack: &Pack, options: &str) -> Vec<Event> {
     let mut reader = Reader { pack, options, is_finished: HashMap::new(), events: Vec::new() };
-    reader.file(&pack.source);
+    pack.forced_header.iter().chain([&pack.source]).try_for_each(|name| reader.file(name));
     reader.events
 }
 

@@ -95,9 +95,24 @@ impl Request {
         outputs.find_map(|(name, path)| (name == role).then_some(path))
     }
 
-    /// Tells one source of one target from every other, wherever the checkout is.
-    pub fn unit_id(&self, source: &str) -> Result<String> {
-        let hash = super::stable_hash(&format!("{} {source}", self.one("label")?));
-        Ok(format!("{hash:016x}"))
+    /// A copy that lacks `keys`.
+    #[must_use]
+    pub fn without(&self, keys: &[&str]) -> Self {
+        let mut values = self.values.clone();
+        values.retain(|key, _| !keys.contains(&key.as_str()));
+        Self { values }
+    }
+
+    pub fn set(&mut self, key: &str, values: impl IntoIterator<Item = String>) {
+        self.values.insert(key.to_owned(), values.into_iter().collect());
+    }
+
+    /// The arguments, one to a line.
+    pub fn to_text(&self) -> String {
+        let lines = self
+            .values
+            .iter()
+            .flat_map(|(key, values)| values.iter().flat_map(move |value| [key, "=", value, "\n"]));
+        lines.collect()
     }
 }

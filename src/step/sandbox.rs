@@ -14,7 +14,7 @@ use std::{
 };
 
 use super::{
-    diagnostics,
+    complete, diagnostics,
     error::{At, Error, Result, fail},
     own_toolchain,
     request::Request,
@@ -98,6 +98,11 @@ impl<'a> Sandbox<'a> {
         fs::read(self.path(name)).at(name)
     }
 
+    pub fn read_input(&self, role: &str) -> Result<Vec<u8>> {
+        let path = self.request.input(role)?;
+        fs::read(path).at(path)
+    }
+
     pub fn read_text(&self, name: &str) -> Result<String> {
         Ok(String::from_utf8_lossy(&self.read(name)?).into_owned())
     }
@@ -133,6 +138,27 @@ impl<'a> Sandbox<'a> {
         file.set_modified(SystemTime::UNIX_EPOCH + date).at(name)
     }
 
+    /// Gives each of `names` the same `content`. Thousands may be asked for, so they are links.
+    pub fn write_copies(&self, names: &[String], content: &str) -> Result<()> {
+        /// Below every file system's limit on the links to one file.
+        const LINKS: usize = 1000;
+        let mut folder = None;
+        for (index, names) in names.chunks(LINKS).enumerate() {
+            let original = tmp(&format!("copied{index}"));
+            self.write_dated(&original, content.as_bytes())?;
+            for name in names {
+                if folder.replace(Path::new(name).parent()) != Some(Path::new(name).parent()) {
+                    self.place(name)?;
+                }
+                match fs::hard_link(self.path(&original), self.path(name)) {
+                    Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                    result => result.at(name)?,
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Declares that the file `name` is the output of `role`.
     pub fn keep(&self, name: &str, role: &str) -> Result<()> {
         fs::rename(self.path(name), self.path(&tmp(role))).at(name)
@@ -145,9 +171,12 @@ impl<'a> Sandbox<'a> {
 
     /// Runs a tool; what it prints is passed on as warnings.
     pub fn run(&self, command: &[String]) -> Result<()> {
-        let output = self.capture(command)?;
-        self.warnings.borrow_mut().push(diagnostics::tidy(&output));
-        Ok(())
+        self.capture(command).map(|output| self.warn(&output))
+    }
+
+    /// Passes on what a tool printed although it succeeded.
+    pub fn warn(&self, output: &str) {
+        self.warnings.borrow_mut().push(diagnostics::tidy(output));
     }
 
     /// Runs a tool and returns what it prints.
@@ -176,8 +205,11 @@ impl<'a> Sandbox<'a> {
         let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         match output.status.code() {
             Some(0) => Ok(text),
-            Some(_) => Err(Error::Rejected(diagnostics::explain(self.request, &text))),
-            None => fail!("{program} ended with {}\n{text}", output.status),
+            // A shell or a driver reports a death with a code from 126 up. ptxas rejects with 255.
+            Some(1..126 | 255) if !diagnostics::is_crash(&text) => {
+                Err(Error::Rejected(diagnostics::explain(self.request, &text)))
+            }
+            _ => fail!("{} ended with {}\n{text}", super::base_name(program), output.status),
         }
     }
 
@@ -190,6 +222,8 @@ impl<'a> Sandbox<'a> {
         } else {
             eprint!("{warnings}");
         }
+        let mut outputs = self.request.pairs("out");
+        outputs.try_for_each(|(role, _)| complete::check(role, &self.path(&tmp(role))))?;
         for (role, path) in self.request.pairs("out") {
             let made = self.path(&tmp(role));
             if !same_content(&made, Path::new(path)) {

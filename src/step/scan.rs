@@ -1,7 +1,8 @@
 //! The first stage of every source: packs it with the declared headers that it may include.
 //!
 //! A header is packed if its base name appears anywhere in a packed file or an option, or if it
-//! could stand in for a header that an SDK includes. That is a superset of what any pass reads.
+//! could stand in for a header that an SDK includes. The others go in by name alone, and a pass
+//! that reads one fails.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
@@ -12,8 +13,9 @@ use std::{
 use super::{
     arch_list, base_name,
     error::{At, Result},
-    flags,
+    flags, identity,
     includes::{self, IDENTITY, INCLUDE_INDEX, Include},
+    outside,
     pack::Pack,
     request::Request,
     sandbox::{SDK, Sandbox, tmp},
@@ -22,13 +24,9 @@ use super::{
 pub fn source(sandbox: &Sandbox) -> Result<()> {
     let request = sandbox.request;
     flags::refuse_reserved(request)?;
+    outside::refuse_folders(request)?;
     let pack = pack(request, request.one("src")?, request.optional("pch"))?;
     sandbox.write(&tmp("sources"), pack.encode())
-}
-
-pub fn project_header(sandbox: &Sandbox) -> Result<()> {
-    let pack = pack(sandbox.request, sandbox.request.one("pch")?, None)?;
-    sandbox.write(&tmp("pch_sources"), pack.encode())
 }
 
 /// The path of a file in the sandbox: free of the engine's configuration, and inside the folder.
@@ -120,7 +118,8 @@ pub fn is_found_as(file: &str, folders: &HashSet<String>, has_name: impl Fn(&str
 /// Every folder that the compiler searches, those named in options too.
 pub fn searched_folders(request: &Request, search_path: &[(String, String)]) -> HashSet<String> {
     let declared = search_path.iter().map(|(_, folder)| folder.clone());
-    declared.chain(flags::include_folders(request).map(portable)).collect()
+    let named = flags::include_folders(request, &flags::OPTION_FACTS);
+    declared.chain(named.iter().map(|folder| portable(folder))).collect()
 }
 
 /// Works out which declared files are reachable from the texts that it is shown.
@@ -130,7 +129,7 @@ struct Reach<'a> {
     /// Base names that are not one word, and are therefore searched for as they are.
     odd_names: Vec<&'a str>,
     pending: Vec<&'a str>,
-    /// Whether an include goes through `..`, and so needs folders that hold no packed file.
+    /// Whether an include goes through `..`, and so needs folders that hold no declared file.
     climbs: bool,
 }
 
@@ -207,15 +206,19 @@ fn pack(request: &Request, source: &str, forced_header: Option<&str>) -> Result<
         folder.starts_with('/') || linked.iter().any(|root| name_in(root, folder).is_some())
     };
     if reach.climbs {
-        let parents = names().filter_map(|file| Some(file.rsplit_once('/')?.0));
         let searched = pack.search_path.iter().map(|(_, folder)| folder.as_str());
-        let folders: BTreeSet<&str> = parents.chain(searched).collect();
+        let folders: BTreeSet<&str> = searched.collect();
         let inside = folders.into_iter().filter(|folder| !is_outside(folder));
         pack.folders = inside.map(str::to_owned).collect();
     } else {
-        let is_used = |folder: &str| contents.keys().any(|file| name_in(folder, file).is_some());
+        let is_used = |folder: &str| {
+            let start = if folder == "." { String::new() } else { format!("{folder}/") };
+            declared.range(start.clone()..).next().is_some_and(|(file, _)| file.starts_with(&start))
+        };
         pack.search_path.retain(|(_, folder)| is_outside(folder) || is_used(folder));
     }
+    let unpacked = names().filter(|name| !contents.contains_key(name) && !name.starts_with('/'));
+    pack.unpacked = unpacked.map(str::to_owned).collect();
     let mut first_names = HashMap::new();
     for (name, content) in contents {
         let path = fs::canonicalize(&declared[name]).at(name)?;
@@ -228,5 +231,6 @@ fn pack(request: &Request, source: &str, forced_header: Option<&str>) -> Result<
     if !archs.is_empty() && arch_list::is_visible(request, &pack) {
         pack.arch_list = archs.to_vec();
     }
+    pack.id = identity::of_pack(request, &pack)?;
     Ok(pack)
 }

@@ -38,7 +38,7 @@ const COMPILE: &str = "srcs deps data includes copts defines local_defines";
 const DEVICE: &str = "pch max_threads_per_block";
 const GPU_OBJECTS: &str = "host_copts host_defines host_local_defines";
 const GPU_LIBRARY: &str = "additional_linker_inputs linkopts host_linkopts";
-const CC: &str = "cxxopts conlyopts linkopts linkstatic";
+const CC: &str = "additional_linker_inputs cxxopts conlyopts linkopts linkstatic";
 
 /// Each rule's name and kind.
 pub const RULES: [(&str, Kind); 29] = [

@@ -1,12 +1,20 @@
 //! Each target gets exactly the archs that it lists.
 
-use crate::support::{Project, assert_has, device_code, holds};
+use std::{fs, process::Command};
+
+use ::gpubuild::{
+    pipeline::{Compiler, Table, arch::Archs},
+    sdk::{catalog::Vendor, lock::Pins, request::Sdk, tag::SdkTag},
+};
+
+use crate::support::{Project, assert_has, device_code, holds, tools};
 
 both_engines!(
     cuda_lists_give_exactly_their_images,
     sources_see_the_whole_arch_list,
     the_flag_serves_targets_without_archs,
-    hip_lists_give_exactly_their_code_objects
+    hip_lists_give_exactly_their_code_objects,
+    archs_that_the_runtime_cannot_load_are_refused,
 );
 
 const KERNEL: (&str, &str) = ("k.cu", "__attribute__((global)) void k(int* p) { *p = 1; }");
@@ -86,6 +94,69 @@ fn hip_lists_give_exactly_their_code_objects(project: &Project) {
             &project.read(&format!("ids/{target}/k.cu.gfx1100.hsaco")),
             &format!(".wavefront_size{}", size as char)
         ));
+    }
+}
+
+fn archs_that_the_runtime_cannot_load_are_refused(project: &Project) {
+    for arch in ["gfx950", "gfx950:xnack+", "gfx11-generic"] {
+        let rules =
+            format!("hip_library(name = 'k', srcs = ['k.cu'], archs = ['gfx942', '{arch}'])");
+        let cause = format!("runtime is 6.3.3, which cannot load code for {arch}");
+        project
+            .package("unloadable", &rules, &[KERNEL])
+            .build(&["//unloadable:k"])
+            .fails_with(&[&cause, "gpu.rocm("]);
+    }
+}
+
+#[test]
+fn the_pinned_hip_runtime_knows_every_arch_that_is_not_refused() {
+    let sdk = Sdk::new(Vendor::Rocm, &SdkTag::of_version("6.4")).unwrap();
+    let table = Table::new(Compiler::Hip, &sdk, &Pins::load(None).unwrap()).unwrap();
+    let runtime =
+        fs::read(tools::component("hip_runtime", "6.4").join("lib/libamdhip64.so.6")).unwrap();
+    for arch in sdk.release.archs.split_whitespace() {
+        assert_eq!(
+            holds(&runtime, &format!("{arch}\0")),
+            !table.unloadable_archs.contains_key(arch),
+            "{arch}"
+        );
+    }
+}
+
+#[test]
+fn the_tables_allow_the_pairs_of_archs_that_ptxas_takes() {
+    let folder = tempfile::tempdir().unwrap();
+    for (version, ptx_version) in [("12.9", "8.8"), ("13.2", "9.2")] {
+        let archs = Archs::of(
+            &Sdk::new(Vendor::Cuda, &SdkTag::of_version(version)).unwrap(),
+            Compiler::Nvcc,
+        );
+        let ptxas = tools::component("cuda", version).join("bin/ptxas");
+        // Below 80, there is only the order of the numbers.
+        let named = |start| {
+            archs
+                .known
+                .iter()
+                .filter(move |(name, arch)| name.starts_with(start) && arch.rank >= 800)
+        };
+        for (from, _) in named("compute_") {
+            let ptx = format!(
+                ".version {ptx_version}\n.target {}\n.address_size 64\n",
+                from.replace("compute", "sm")
+            );
+            fs::write(folder.path().join("k.ptx"), ptx).unwrap();
+            for (gpu, arch) in named("sm_") {
+                let mut command = Command::new(&ptxas);
+                let output =
+                    command.args(["-arch", gpu, "k.ptx"]).current_dir(&folder).output().unwrap();
+                assert_eq!(
+                    arch.made_from.contains(from),
+                    output.status.success(),
+                    "{version}: {from}:{gpu}"
+                );
+            }
+        }
     }
 }
 

@@ -9,7 +9,9 @@ use crate::support::{Engine, Project, assert_has, device_code, run};
 const RULES: &str = r#"cuda_binary(name = "cuda", srcs = ["k.cu"], archs = ["sm_80", "sm_90a", "sm_100f", "compute_120"])
     cuda_library(name = "small", srcs = ["k.cu"], archs = ["compute_80:sm_86,compute_80"], features = ["gpu_compress"])
     cuda_binary(name = "linked", srcs = ["k.cu"], archs = ["sm_80"], rdc = True)
-    hip_binary(name = "hip", srcs = ["k.cu"], archs = ["gfx90a:xnack+", "gfx11-generic"])
+    hip_binary(name = "hip", srcs = ["k.cu"], archs = ["gfx90a:xnack+", "gfx1100"])
+    hip_device_code(name = "generic", srcs = ["k.cu"], archs = ["gfx11-generic"], format = "fatbin")
+    cuda_library(name = "tegra", srcs = ["k.cu"], archs = ["sm_87"])
     hip_library(name = "small_hip", srcs = ["k.cu"], archs = ["gfx942"], features = ["gpu_compress"])"#;
 const SOURCE: &str = "#ifdef __HIP__\n#include <hip/hip_runtime.h>\n#endif\n\
     template <class T> __global__ void k(T* p) { __shared__ T s[96]; volatile T l[50]; l[p[0]] = 1; s[threadIdx.x] = l[p[1]]; __syncthreads(); p[2] = s[p[3]]; }\n\
@@ -104,9 +106,11 @@ fn hip_images_are_those_of_the_bundler() {
 fn runs_on_follows_the_vendors_rules() {
     let project = built("12.9");
     let cases = [
-        ("cuda", "sm_89 sm_90 SM_103", "sm_121", "sm_75 sm_110 gfx942"),
-        ("libsmall.a", "sm_86", "sm_80 sm_90", "sm_70"),
-        ("hip", "gfx90a gfx90a:xnack+:sramecc- gfx1102", "", "gfx90a:xnack- gfx942 sm_80"),
+        ("cuda", "sm_89 sm_90 SM_103", "sm_121", "sm_75 sm_87 sm_101 sm_110 gfx942"),
+        ("libsmall.a", "sm_86", "sm_80 sm_87 sm_90", "sm_70"),
+        ("libtegra.a", "sm_87", "", "sm_86 sm_89"),
+        ("hip", "gfx90a gfx90a:xnack+:sramecc- gfx1100", "", "gfx90a:xnack- gfx1102 gfx942 sm_80"),
+        ("generic/k.cu.fatbin", "gfx1100 gfx1102", "", "gfx1030"),
     ];
     for (file, native, jit, never) in cases {
         for (gpus, answer, code) in
@@ -127,6 +131,33 @@ fn runs_on_follows_the_vendors_rules() {
             }
         }
     }
+}
+
+#[test]
+fn orin_runs_desktop_code_from_cuda_13_2() {
+    let project = built("13.2");
+    let mut inspect = project.gpubuild();
+    inspect.args(["inspect", "--runs-on=sm_87"]).arg(project.bin("seen/linked"));
+    assert_has(&run(&mut inspect).ok(), &["as machine code"]);
+}
+
+#[test]
+fn a_hip_device_link_shows_the_kernels_of_every_source() {
+    let project = Project::shared(Engine::Gpubuild);
+    let rules = "hip_binary(name = 'k', srcs = glob(['*.hip']), archs = ['gfx942'], rdc = True)";
+    project.package("notes", rules, &[("main.hip", "int main() {}")]);
+    for index in 0..5 {
+        let source = format!(
+            "#include <hip/hip_runtime.h>\n__global__ void k{index}(int* p) {{ *p = {index}; }}"
+        );
+        project.write(format!("notes/k{index}.hip"), source);
+    }
+    project.build(&["//notes:k"]).ok();
+    let images = images(&project, &project.bin("notes/k"));
+    let kernels = images[0]["kernels"].as_array().unwrap().iter();
+    let mut names: Vec<&str> = kernels.map(|kernel| kernel["name"].as_str().unwrap()).collect();
+    names.sort_unstable();
+    assert_eq!(names, ["k0(int*)", "k1(int*)", "k2(int*)", "k3(int*)", "k4(int*)"]);
 }
 
 #[test]

@@ -8,6 +8,7 @@ use crate::support::{Engine, Project, assert_has, device_code, holds, run, tools
 
 both_engines!(
     regions_run_on_a_device,
+    groups_that_share_a_library_share_its_variables,
     mistakes_name_their_cure,
     the_device_runtime_can_be_replaced,
     languages_link_their_own_device_code
@@ -100,6 +101,24 @@ fn regions_run_on_a_device(project: &Project) {
             assert_eq!(fs::read_dir(&folder).unwrap().count() > 0, option.contains("profile"));
         }
     }
+}
+
+fn groups_that_share_a_library_share_its_variables(project: &Project) {
+    let rules = r#"openmp_library(name = "base", srcs = ["base.c"], archs = ["x86_64", "sm_80"])
+        [openmp_library(name = name, srcs = ["count.c"], archs = ["x86_64", "sm_80"], local_defines = ["NAME=" + name], deps = [":base"]) for name in ["left", "right"]]
+        cc_binary(name = "main", srcs = ["main.c"], deps = [":left", ":right"])"#;
+    let declared =
+        |text| format!("#pragma omp declare target\n{text}\n#pragma omp end declare target\n");
+    let count = declared("extern int counter;")
+        + "int NAME(void) { int seen;\n#pragma omp target map(from: seen)\nseen = ++counter;\nreturn seen; }";
+    let main = "#include <stdio.h>\nextern int counter;\nint left(void), right(void);\n\
+        int main() { int first = left(), second = right(); printf(\"%d %d %d\", first, second, counter); }";
+    let files =
+        [("base.c", &*declared("int counter = 10;")), ("count.c", &count), ("main.c", main)];
+    project.package("shared_base", rules, &files).build(&["//shared_base:main"]).ok();
+    let mut program = Command::new(project.bin("shared_base/main"));
+    assert_eq!(run(program.env_clear().env("OMP_TARGET_OFFLOAD", "mandatory")).ok(), "11 12 10");
+    assert_eq!(images(project, "shared_base/main").len(), 2);
 }
 
 const REGION: &str = "void region() {\n#pragma omp target\n{} }";

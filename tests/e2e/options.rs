@@ -6,6 +6,8 @@ both_engines!(
     locations_name_files_in_macros_and_link_options,
     modes_and_debug_features_set_every_stage,
     maths_features_change_the_instructions,
+    fast_maths_keeps_infinities_and_the_order_of_sums,
+    device_code_is_optimised_as_by_the_vendors_drivers,
     assembler_options_and_compression_apply,
     cxxopts_reach_gpu_sources,
     nvcc_takes_threads_and_quotes_the_source_in_ptx,
@@ -123,6 +125,58 @@ fn maths_features_change_the_instructions(project: &Project) {
     assert!(holds(&device_file(project, "maths", "hip_bound"), ".max_flat_workgroup_size\x60"));
 }
 
+fn fast_maths_keeps_infinities_and_the_order_of_sums(project: &Project) {
+    // The constant of a kernel is gone if the optimiser has taken its test for false, or its sums apart.
+    let source = "#ifdef __HIP__\n#include <hip/hip_runtime.h>\n#endif\n#include <math.h>\n\
+        #if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__\n#error\n#endif\n\
+        __global__ void masked(float* p) { if (p[1] == -INFINITY) p[0] = 1001; }\n\
+        __global__ void invalid(float* p) { if (p[1] != p[1]) p[0] = 1002; }\n\
+        __global__ void rounded(float* p) { p[0] = (p[1] + 1003) - 1003; }\n\
+        __global__ void exact(double* p) { p[0] = sqrt(p[1]) / p[2]; }";
+    let cases = r#"{"fast": {"features": ["gpu_fast_math"]}}"#;
+    project
+        .package("fast", &for_each_compiler(cases), &[("k.cu", source)])
+        .build(&["//fast:all"])
+        .ok();
+    let constants = [1001f32, 1002.0, 1003.0].map(f32::to_bits);
+    for compiler in ["nvcc", "clang"] {
+        let ptx = ptx(project, "fast", &format!("{compiler}_fast"));
+        let has =
+            |bits: &u32| ptx.contains(&format!("{bits:08X}")) || ptx.contains(&bits.to_string());
+        assert!(constants.iter().all(has), "{ptx}");
+        assert_has(&ptx, &["sqrt.rn.f64", "div.rn.f64"]);
+    }
+    let code = device_file(project, "fast", "hip_fast");
+    assert!(constants.iter().all(|bits| code.windows(4).any(|word| word == bits.to_le_bytes())));
+}
+
+fn device_code_is_optimised_as_by_the_vendors_drivers(project: &Project) {
+    // The second and the third level give different code for this.
+    let source = format!(
+        "{KERNEL}\n__attribute__((noinline)) static __device__ float at(const float* p) {{ return *p; }}\n\
+         __global__ void sum(float* p, int n, bool b) {{ for (int i = 0; i < n; ++i) {{ if (b) p[i] += at(p + 9); else p[2 * i] *= 3; }} }}"
+    );
+    let cases = r#"{"default": {}, "O2": {"copts": ["-O2"]}, "O3": {"copts": ["-O3"]}}"#;
+    project.package("levels", &for_each_compiler(cases), &[("k.cu", &source)]);
+    for options in [["-c", "opt"], ["--copt=-O1", "-k"]] {
+        let targets = ["clang", "hip"]
+            .map(|c| ["default", "O2", "O3"].map(|case| format!("//levels:{c}_{case}")));
+        let targets = targets.concat();
+        project
+            .build(&[&options[..], &Vec::from_iter(targets.iter().map(String::as_str))].concat())
+            .ok();
+        let code = |case: &str| {
+            let hip = project.bin(&format!("levels/_objs/hip_{case}/k.cu.gfx942.hsaco"));
+            [
+                device_file(project, "levels", &format!("clang_{case}")),
+                device_code::section(&hip, ".text"),
+            ]
+        };
+        assert!(code("default") == code("O3"), "{options:?}");
+        assert!(code("O2").iter().zip(code("O3")).all(|(lower, higher)| *lower != higher));
+    }
+}
+
 fn assembler_options_and_compression_apply(project: &Project) {
     let cases = r#"{"plain": {}, "small": {"features": ["gpu_compress"]}}"#;
     let with_options = r#"[cuda_library(name = compiler + "_options", srcs = ["k.cu"], archs = ["sm_80"], compiler = compiler,
@@ -237,7 +291,7 @@ fn packages_with_equal_options_precompile_once(project: &Project) {
         format!(
             r#"OPTIONS = {{"srcs": ["k.cu"], "copts": ["-DVALUE={value}", "-DRUN={run}"], "features": ["gpu_fast_math"]}}
             cuda_device_code(name = "clang", archs = ["sm_80"], compiler = "clang", **OPTIONS)
-            hip_objects(name = "hip", archs = ["gfx942"], max_threads_per_block = 64, **OPTIONS)"#
+            hip_library(name = "hip", archs = ["gfx942"], max_threads_per_block = 64, **OPTIONS)"#
         )
     };
     let source = format!("{KERNEL}\n__global__ void v(int* p) {{ *p = VALUE; }}");

@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
-use crate::support::{Engine, Project};
+use crate::support::{Engine, Project, device_code, recording};
 
 /// The machine's GCC behind a script, with another ABI than the pinned one.
 const CONFIG: &str = r#"load("@rules_cc//cc:action_names.bzl", "ALL_CC_COMPILE_ACTION_NAMES", "ALL_CC_LINK_ACTION_NAMES")
@@ -72,7 +72,21 @@ fn gpu_sources_share_its_compiler_headers_and_abi() {
         .build(&[own, "--@rules_gpu//:host_compiler=pinned", "//uses_own:nvcc"])
         .fails_with(&["own.h: No such file"]);
 
-    // Device code cannot be put into such an object afterwards.
+    // Device code could not be put into an object for LTO.
     project.write("own/gcc.sh", "#!/bin/sh\nexec gcc -flto \"$@\"\n");
-    project.build(&[own, "//uses_own:nvcc"]).fails_with(&["Add `-flto` to `host_copts`"]);
+    project.build(&[own, "//uses_own:nvcc"]).ok();
+    assert_eq!(device_code::cuda_images(&project.bin("uses_own/nvcc"), "12.9"), ["sm_80.cubin"]);
+
+    let rules = r#"cuda_library(name = "base", srcs = ["base.cu"], archs = ["sm_80"], rdc = True)
+        [cuda_library(name = name, srcs = ["k.cu"], local_defines = ["NAME=" + name], archs = ["sm_80"], rdc = True, deps = [":base"]) for name in ["left", "right"]]
+        cc_binary(name = "main", srcs = ["main.cc"], deps = ["//recording:runtime", ":left", ":right"])"#;
+    let files = [
+        ("base.cu", "__device__ int counter;"),
+        ("k.cu", "extern __device__ int counter;\n__global__ void NAME() { ++counter; }"),
+        ("main.cc", "int main() {}"),
+    ];
+    recording::add_runtime(&project);
+    project.package("joined_by_own", rules, &files).build(&[own, "//joined_by_own:main"]).ok();
+    let recording = recording::record(&project, "joined_by_own/main", 1);
+    assert_eq!((recording.binaries, recording.kernels.len()), (1, 2));
 }

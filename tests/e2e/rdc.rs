@@ -5,7 +5,10 @@ use crate::support::{Engine, Project, device_code, recording};
 both_engines!(
     a_diamond_has_one_of_each_symbol,
     separately_linked_groups_share_a_program,
-    overlapping_groups_name_the_cure,
+    overlapping_groups_become_one,
+    a_kernel_that_only_the_program_launches_stays,
+    a_dependency_that_lacks_an_arch_is_refused,
+    archives_in_link_options_take_part,
     a_prebuilt_archive_takes_part,
     link_time_optimisation_inlines_across_targets,
     an_unresolved_symbol_names_its_target,
@@ -104,18 +107,85 @@ fn separately_linked_groups_share_a_program(project: &Project) {
     }
 }
 
-fn overlapping_groups_name_the_cure(project: &Project) {
-    let programs = r#"[cc_binary(name = c, srcs = ["empty.cc"], deps = [c + "_left", c + "_right"]) for c in COMPILERS]
-        cuda_library(name = "above_both", archs = ["sm_80"], rdc = True, deps = [":nvcc_left", ":nvcc_right"])
-        cc_binary(name = "cured", srcs = ["empty.cc"], deps = ["//recording:runtime", ":above_both"])"#;
-    package(project, "overlap", &format!("{DIAMOND}\n{programs}"));
-    for compiler in ["nvcc", "hip"] {
-        project.build(&[&format!("//overlap:{compiler}")]).fails_with(&[&format!(
-            "multiple definition of `device_link_of_//overlap:{compiler}_base'"
-        )]);
+fn overlapping_groups_become_one(project: &Project) {
+    let rules = r#"[(library(c, "base", objects = OBJECTS), library(c, "left", ["base"]), library(c, "right", ["base"]), library(c, "top", ["left", "right"]), library(c, "other")) for c in COMPILERS]
+        [library(c, "side", ["base"]) for c in COMPILERS]
+        [cc_binary(name = c, srcs = ["both.cc"], deps = ["//recording:runtime", c + "_side", c + "_other", c + "_top"]) for c in COMPILERS]
+        cuda_library(name = "wide", srcs = ["side.cu"], hdrs = ["all.h"], archs = ["sm_86"], rdc = True, deps = [":nvcc_base"])
+        cc_binary(name = "unequal", srcs = ["empty.cc"], deps = [":wide", ":nvcc_top"], tags = ["manual"])"#;
+    for objects in ["False", "True"] {
+        package(project, "overlap", &rules.replace("OBJECTS", objects));
+        project.write("overlap/side.cu", "#include \"all.h\"\n__global__ void side() { base(); }");
+        project.build(&["//overlap:all"]).ok();
+        for compiler in COMPILERS {
+            let mut recording = recording::record(project, &format!("overlap/{compiler}"), 1);
+            recording.kernels.sort();
+            assert_eq!(recording.kernels, ["_Z3topPi", "_Z4sidev", "_Z5otherv"], "{compiler}");
+            // The group that shares nothing keeps its own binary.
+            assert_eq!((recording.binaries, recording.variables), (2, vec!["counter".to_owned()]));
+            assert_eq!(recording.launches, ["_Z3topPi", "_Z5otherv"]);
+        }
     }
-    project.build(&["//overlap:cured"]).ok();
-    assert_eq!(recording::record(project, "overlap/cured", 1).variables, ["counter"]);
+    project.build(&["//overlap:unequal"]).fails_with(&[
+        "//overlap:wide",
+        "//overlap:nvcc_top",
+        "the same `archs`",
+    ]);
+}
+
+fn a_kernel_that_only_the_program_launches_stays(project: &Project) {
+    let rules = r#"[cuda_library(name = arch + "_lib", srcs = ["lib.cu"], archs = [arch], rdc = True) for arch in ["sm_80", "lto_80"]]
+        [cuda_binary(name = arch, srcs = ["main.cu"], archs = ["sm_80"], deps = ["//recording:runtime", arch + "_lib"]) for arch in ["sm_80", "lto_80"]]"#;
+    let library = "__device__ int idle;\n__global__ void first() {}\n__global__ void second() {}\nvoid launch() { first<<<1, 1>>>(); }";
+    let main =
+        "__global__ void second();\nvoid launch();\nint main() { launch(), second<<<1, 1>>>(); }";
+    recording::add_runtime(project);
+    project.package("unlaunched", rules, &[("lib.cu", library), ("main.cu", main)]);
+    for version in ["--cuda-version=12.9", "--cuda-version=13.2"] {
+        project.build(&[version, "//unlaunched:all"]).ok();
+        for program in ["unlaunched/sm_80", "unlaunched/lto_80"] {
+            assert_eq!(
+                recording::record(project, program, 1).launches,
+                ["_Z5firstv", "_Z6secondv"]
+            );
+        }
+    }
+}
+
+fn a_dependency_that_lacks_an_arch_is_refused(project: &Project) {
+    let rules = r#"[library(c, "other", objects = True) for c in COMPILERS]
+        [cuda_library(name = c, archs = ["sm_80", "sm_90"], rdc = True, deps = [c + "_other"]) for c in ["nvcc", "clang"]]
+        hip_library(name = "hip", archs = ["gfx942", "gfx1100"], rdc = True, deps = [":hip_other"])"#;
+    package(project, "narrow", rules);
+    for (compiler, arch) in COMPILERS.into_iter().zip(["sm_90", "sm_90", "gfx1100"]) {
+        let message = format!("a dependency has no code for {arch} (narrow/lib{compiler}_other.a)");
+        project.build(&[&format!("//narrow:{compiler}")]).fails_with(&[&message, "`archs`"]);
+    }
+}
+
+fn archives_in_link_options_take_part(project: &Project) {
+    package(project, "vendor", r#"[library(c, "base", objects = True) for c in COMPILERS]"#);
+    project.build(&["//vendor:all"]).ok();
+    let rules = r#"RULES = {"nvcc": (cuda_library, cuda_binary, "sm_80"), "hip": (hip_library, hip_binary, "gfx942")}
+        NAMED = {c: {"linkopts": ["-Lnamed/lib", "-l" + c], "additional_linker_inputs": ["lib/lib%s.a" % c]} for c in RULES}
+        [cc_library(name = c + "_cc", **NAMED[c]) for c in RULES]
+        [library(name = c + "_gpu", archs = [arch], **NAMED[c]) for c, (library, _, arch) in RULES.items()]
+        CASES = {c: {"own": NAMED[c], "in_cc": {"deps": [c + "_cc"]}, "in_gpu": {"deps": [c + "_gpu"]}, "absolute": {"linkopts": ["-L", "FOLDER", "-l", c]}} for c in RULES}
+        [binary(name = c + "_" + name, srcs = ["left.cu", "right.cu", "top.cu", "main.cc", "all.h"], archs = [arch], rdc = True, **(case | {"deps": ["//recording:runtime"] + case.get("deps", [])})) for c, (_, binary, arch) in RULES.items() for name, case in CASES[c].items()]"#;
+    // The other packages' macros cannot be loaded in the macro that these rules need.
+    package(project, "named", "");
+    let folder = project.root.join("named/lib");
+    project.package("named", &rules.replace("FOLDER", &folder.to_string_lossy()), &[]);
+    for compiler in ["nvcc", "hip"] {
+        let archive = project.read(&format!("vendor/lib{compiler}_base.a"));
+        project.write(format!("named/lib/lib{compiler}.a"), archive);
+    }
+    project.build(&["//named:all"]).ok();
+    for compiler in ["nvcc", "hip"] {
+        for case in ["own", "in_cc", "in_gpu", "absolute"] {
+            assert_one_launch_and_counter(project, &format!("named/{compiler}_{case}"));
+        }
+    }
 }
 
 fn a_prebuilt_archive_takes_part(project: &Project) {

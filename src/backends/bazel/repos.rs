@@ -90,12 +90,13 @@ fn gpu_toolchain(name: &str, table: &Table) -> Result<Call> {
         .sdks
         .iter()
         .map(|(name, mount)| (format!("{}//:files", repo(&mount.component)), (*name).to_owned()));
-    let profile_runtime: Vec<String> =
-        table.profile_runtime.iter().map(|id| format!("{}//:libraries", repo(id))).collect();
+    let runtimes = table.host_runtimes.iter();
+    let runtimes =
+        runtimes.map(|(when, id)| (format!("{}//:libraries", repo(id)), (*when).to_owned()));
     Ok(Call::rule("gpu_toolchain", name)
         .with("table", serde_json::to_string(table)?)
         .with("sdks", Value::Dict(sdks.collect()))
-        .with("profile_runtime", profile_runtime))
+        .with("host_runtimes", Value::Dict(runtimes.collect())))
 }
 
 fn toolchains_hub(request: &Request, pins: &Pins) -> Result<BTreeMap<&'static str, String>> {
@@ -187,20 +188,24 @@ fn host_toolchain(id: &ComponentId) -> Result<Call> {
         .with("cpu", id.target().bazel())
         .with("compile_flags", host::compile_flags("{root}"))
         .with("mode_flags", serde_json::to_string(&mode_flags)?)
-        .with("link_flags", host::link_flags("{root}"))
+        .with("link_flags", host::link_flags("{root}", "{runner}"))
         .with("system_libraries", host::system_libraries()))
 }
 
 fn component_build(id: &ComponentId, sdks: &[Sdk]) -> Result<String> {
     // Each top folder is one input, and one link in a sandbox.
-    let top = Call::glob(["*"])
-        .with("exclude", vec!["*.bazel".to_owned(), "WORKSPACE".to_owned()])
+    // A link may take the whole toolkit and one of its libraries, which must then be the same input.
+    let has_libraries = ["cuda", "cudart"].contains(&id.recipe.as_str());
+    let excluded = ["*.bazel", "WORKSPACE"].into_iter().chain(has_libraries.then_some("lib"));
+    let top = Call::glob(["*"].into_iter().chain(has_libraries.then_some("lib/**/*.*")))
+        .with("exclude", Vec::from_iter(excluded.map(str::to_owned)))
         .with("exclude_directories", Value::Number(0));
     let mut rules = vec![Call::rule("filegroup", "files").with("srcs", top)];
     match id.recipe.as_str() {
         "gcc" | "gcc_aarch64" => rules.push(host_toolchain(id)?),
-        recipe if recipe.ends_with("clang_profile") => rules
-            .push(Call::rule("sdk_library", "libraries").with("static", Call::glob(["lib/*.a"]))),
+        recipe if let Some(target) = SdkTarget::host_runtime(recipe) => {
+            rules.push(sdk_target(Vendor::Cuda, "libraries", &target))
+        }
         _ => {}
     }
     if let Some(sdk) =

@@ -4,6 +4,7 @@
 //! followed in memory. So no member can reach outside the tree, whatever its name.
 
 pub mod members;
+mod nonshared;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -72,7 +73,8 @@ impl<'a> Matcher<'a> {
         let member = self.renamed(member);
         self.rules.iter().filter_map(move |(rule, only)| {
             let rest = member.strip_prefix(&rule.from)?;
-            (only.is_empty() || only.is_match(rest)).then(|| format!("{}{rest}", rule.to))
+            let name = if rule.is_flat { rest.rsplit('/').next()? } else { rest };
+            (only.is_empty() || only.is_match(rest)).then(|| format!("{}{name}", rule.to))
         })
     }
 
@@ -190,6 +192,11 @@ pub fn checked(
     tree: &Path,
 ) -> Result<()> {
     archives(&component.layout, &component.contents(path_of)?, tree)?;
+    if let Some([archive, shared, output]) = &component.layout.nonshared {
+        let read = |name: &String| fs::read(tree.join(name)).context(name.clone());
+        let bytes = nonshared::archive(&read(archive)?, &read(shared)?)?;
+        write_file(&tree.join(output), bytes.as_slice(), false)?;
+    }
     let state = match &component.id.supplier {
         Supplier::Local(folder) => local::fingerprint(folder)?,
         _ => component.hash(),

@@ -1,16 +1,15 @@
-//! From one source to one object.
+//! From one source to its fatbin, and to the C++ of its host side.
 //!
 //! A preprocessing stage asks nvcc for its side's commands and hands them on. The stages after it
 //! then outlive every change of options that leaves their text and their command as they are.
 
 use super::driver::{Driver, Jobs, UNIT, cubin_name};
 use crate::step::{
-    base_name,
+    arch_list,
     dryrun::Job,
-    embed,
-    error::{At, Result, fail},
+    error::Result,
     flags::{self, Side},
-    host,
+    identity, outside,
     pack::Pack,
     ptxas::with_relative_paths,
     sandbox::{Sandbox, tmp},
@@ -19,11 +18,10 @@ use crate::step::{
 };
 
 /// The host side includes the launch stubs that one arch's device pass wrote.
-const STUB: &str = "unit.stub.c";
+pub const STUB: &str = "unit.stub.c";
 /// Holds the place of the target's own options in ptxas's command.
 const PTXAS_OPTIONS: &str = "--options-of-the-target";
-/// Where the data starts in the C file that fatbinary writes.
-const FATBIN_LABEL: &str = "\"fatbinData:\\n\"";
+const MODULE_ID_FILE: &str = "--module_id_file_name";
 
 /// Stands for the archs in passes whose result does not depend on them. Every release has it.
 const ANY_ARCH: &str = "compute_80";
@@ -41,28 +39,32 @@ fn run_preprocessor(
     for word in job.0.iter_mut().filter(|word| *word == UNIT) {
         *word = pack.source_argument();
     }
-    sandbox.run(&job.0)?;
+    if pack.arch_list.is_empty() {
+        job.0.retain(|word| !word.starts_with(&format!("-D{}=", arch_list::MACRO)));
+        job.0.splice(1..1, words!["-include", arch_list::write_poison(sandbox)?]);
+    }
+    sandbox.run(&[job.0, outside::gcc_options(sandbox.request)].concat())?;
+    outside::refuse_files_read(sandbox)?;
     sandbox.keep(&output, role)
 }
 
-/// Runs the command of `role` with the source's name and its module id, which goes into the names
-/// of internal symbols. nvcc derives the id from the absolute path, in a pass that all others await.
+/// Runs the command of `role` with the source's name and its module id.
 fn run_front_end(sandbox: &Sandbox, role: &str) -> Result<()> {
     let source = portable(sandbox.request.one("src_name")?);
-    let id = sandbox.request.unit_id(&source)?;
-    let name = base_name(&source).replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-    sandbox
-        .write(&tmp("module_id"), format!("_{}_{}_{name}_{}", &id[..8], name.len(), &id[8..]))?;
     let mut job = Job(sandbox.read_words(role)?);
+    sandbox.write(&tmp("module_id"), job.value(MODULE_ID_FILE).unwrap_or_default())?;
+    job.set(MODULE_ID_FILE, &tmp("module_id"));
     job.set("--orig_src_file_name", &source);
     job.set("--orig_src_path_name", &source);
     sandbox.run(&job.0)
 }
 
 /// Hands on a front end's command, without what depends on the folder or the arch list.
-fn hand_on(sandbox: &Sandbox, role: &str, mut job: Job, stub: &str) -> Result<()> {
+///
+/// nvcc derives the module id in a pass that all others await. Ours takes the place of its file's name.
+fn hand_on(sandbox: &Sandbox, pack: &Pack, role: &str, mut job: Job, stub: &str) -> Result<()> {
     job.0.retain(|word| word != "--gen_module_id_file");
-    job.set("--module_id_file_name", &tmp("module_id"));
+    job.set(MODULE_ID_FILE, &identity::module_id(&pack.id, &pack.source));
     job.set("--orig_src_path_name", UNIT);
     job.set("--stub_file_name", stub);
     sandbox.write_words(role, &job.0)
@@ -77,7 +79,7 @@ pub fn preprocess_host(sandbox: &Sandbox) -> Result<()> {
     let jobs = driver.list_archs(&pack.arch_list).jobs()?;
     run_preprocessor(sandbox, &pack, &jobs, "unit.cpp4.ii", "host_preprocessed")?;
 
-    hand_on(sandbox, "front_end", jobs.of("cudafe++")?, STUB)?;
+    hand_on(sandbox, &pack, "front_end", jobs.of("cudafe++")?, STUB)?;
     let mut empty_fatbin = jobs.of("fatbinary")?;
     let is_about_images = |word: &String| word.starts_with("--image") || word.contains("-cmdline=");
     empty_fatbin.0.retain(|word| !is_about_images(word));
@@ -102,7 +104,7 @@ pub fn preprocess_device(sandbox: &Sandbox) -> Result<()> {
     let mut cicc = jobs.find("cicc", |job| job.tool() == "cicc" && job.has(&tmp(&text)))?;
     cicc.set("--gen_c_file_name", &tmp("unit.c"));
     cicc.set("--gen_device_file_name", &tmp("unit.gpu"));
-    hand_on(sandbox, "cicc", cicc, &tmp(STUB))?;
+    hand_on(sandbox, &pack, "cicc", cicc, &tmp(STUB))?;
     let ptxas = jobs.find("ptxas", |job| job.tool() == "ptxas" && job.has("-o"))?;
     sandbox.write_words("assembler", &ptxas.0)
 }
@@ -173,41 +175,17 @@ pub fn fatbinary(sandbox: &Sandbox) -> Result<()> {
     let jobs = driver.jobs()?;
     jobs.checks("ptxas").try_for_each(|job| sandbox.run(&job.0))?;
     let mut job = jobs.of("fatbinary")?;
+    // The host compile has a C file of its own.
+    job.0.retain(|word| !word.starts_with("--embedded-fatbin"));
     let source = portable(request.one("src_name")?);
     for word in job.0.iter_mut().filter(|word| word.strip_prefix("--ident=") == Some(UNIT)) {
         *word = format!("--ident={source}");
     }
     sandbox.run(&job.0)?;
-    sandbox.keep(&tmp("unit.fatbin"), "fatbin")?;
-    sandbox.keep(&tmp("unit.fatbin.c"), "fatbin_source")
+    sandbox.keep(&tmp("unit.fatbin"), "fatbin")
 }
 
 /// Takes the launch stubs of the last arch, as nvcc does, under a name that has no arch in it.
 pub fn stub(sandbox: &Sandbox) -> Result<()> {
-    let path = sandbox.request.input("stub")?;
-    sandbox.write(&tmp("host_stub"), std::fs::read(path).at(path)?)
-}
-
-/// Writes the C file that would hold the fatbin, with the placeholder in its place.
-fn write_placeholder(sandbox: &Sandbox) -> Result<()> {
-    sandbox.run(&sandbox.read_words("empty_fatbin")?)?;
-    let data = format!("\"fatbinData:\\n.ascii \\\"{}\\\"\\n\"", embed::PLACEHOLDER);
-    let text = sandbox.read_text(&tmp("unit.fatbin.c"))?;
-    if !text.contains(FATBIN_LABEL) {
-        return fail!("this CUDA release's fatbinary writes a C file that rules_gpu does not know");
-    }
-    sandbox.write(&tmp("unit.fatbin.c"), text.replace(FATBIN_LABEL, &data))
-}
-
-pub fn host(sandbox: &Sandbox) -> Result<()> {
-    let request = sandbox.request;
-    let pack = Pack::unpack(sandbox, "sources")?;
-    sandbox.link_input("host_source", "host.cpp")?;
-    sandbox.link_input("host_stub", STUB)?;
-    match request.output("object") {
-        Some(_) => drop(sandbox.link_input("fatbin_source", "unit.fatbin.c")?),
-        None => write_placeholder(sandbox)?,
-    }
-    let seed = words![format!("-frandom-seed={}", request.unit_id(&pack.source)?)];
-    host::compile_object(sandbox, [sandbox.read_words("host_compile")?, seed].concat())
+    sandbox.write(&tmp("host_stub"), sandbox.read_input("stub")?)
 }

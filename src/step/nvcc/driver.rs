@@ -1,9 +1,10 @@
 //! Asks nvcc which commands it would run, and gives their files names that do not vary.
 
+use super::options::{self, Meaning};
 use crate::step::{
     base_name,
     dryrun::{self, Job},
-    error::{Result, fail},
+    error::{Error, Result, fail},
     flags::{self, Side},
     host, own_toolchain,
     pack::Pack,
@@ -18,12 +19,15 @@ pub const UNIT: &str = "unit.cu";
 const HIDDEN: &str = "-DGPU_HIDDEN_WORD_";
 
 /// An nvcc command line under construction.
+#[derive(Clone)]
 pub struct Driver<'a> {
     sandbox: &'a Sandbox<'a>,
     args: Vec<String>,
     host_compiler: String,
     /// Words that nvcc would split at commas and spaces or print without their quoting, and macros.
     hidden: Vec<String>,
+    /// The `-std` to compile with, and whether the target's own `copts` ask for it.
+    standard: Option<(String, bool)>,
 }
 
 impl<'a> Driver<'a> {
@@ -37,7 +41,7 @@ impl<'a> Driver<'a> {
         let host_compiler = own_compiler.unwrap_or(host::GXX.to_owned());
         let mut args = words![format!("{SDK}/cuda/bin/nvcc"), "-ccbin", host_compiler];
         args.extend(words!["--dryrun", "--keep", "--keep-dir", TMP, "-Wno-deprecated-gpu-targets"]);
-        let mut driver = Self { sandbox, args, host_compiler, hidden: Vec::new() };
+        let mut driver = Self { sandbox, args, host_compiler, hidden: Vec::new(), standard: None };
         driver.forward("-Xcompiler", host_flags);
         if flags::has_device_debug(sandbox.request) {
             driver.add(["-G"]);
@@ -71,37 +75,53 @@ impl<'a> Driver<'a> {
 
     fn add_user_options(&mut self, side: Side) {
         let request = self.sandbox.request;
-        let mut standard = None;
-        for fact in ["host_flags", "cxxopts", "host_copts", "copts"] {
+        for fact in ["host_flags", "cxxopts", "host_copts"] {
             let mut options = flags::options(request, fact, side).into_iter().peekable();
             while let Some(option) = options.next() {
-                let is_preprocessor =
-                    ["-D", "-U", "-I"].iter().any(|name| option.starts_with(name));
                 if let Some(name) = option.strip_prefix("-std=").or(option.strip_prefix("--std=")) {
-                    standard = Some(name.to_owned());
+                    self.standard = Some((name.to_owned(), false));
                 } else if option == "-include" {
                     self.add_with_hidden_value("-include", &options.next().unwrap_or_default());
-                } else if is_preprocessor && option.len() == 2 {
+                } else if ["-D", "-U", "-I"].contains(&option.as_str()) {
                     self.forward("-Xcompiler", [option + &options.next().unwrap_or_default()]);
-                } else if fact != "copts"
-                    && options.peek().is_some_and(|next| !next.starts_with('-'))
-                {
+                } else if options.peek().is_some_and(|next| !next.starts_with('-')) {
                     // The value is hidden from nvcc's trial of the host compiler, so this must be too.
                     self.add_with_hidden_value("-Xcompiler", &option);
-                } else if is_preprocessor || fact != "copts" {
-                    self.forward("-Xcompiler", [option]);
                 } else {
-                    let takes_any_word = option.starts_with("-X") && !option.contains('=');
-                    self.add([option]);
-                    self.add(takes_any_word.then(|| options.next()).flatten());
+                    self.forward("-Xcompiler", [option]);
                 }
             }
         }
+        for group in flags::grouped(&flags::options(request, "copts", side)) {
+            match options::meaning(group) {
+                Meaning::Standard(name) => self.standard = Some((name.to_owned(), true)),
+                Meaning::Preprocessor(option, values) => {
+                    values.iter().for_each(|value| self.add_with_hidden_value(option, value))
+                }
+                Meaning::Other => drop(self.add(group)),
+            }
+        }
+    }
+
+    /// What nvcc prints. A standard for all C++ may be newer than it knows, and gives way to the
+    /// newest that it does.
+    fn dry_run(&self) -> Result<String> {
+        let Some((standard, is_own)) = &self.standard else {
+            return self.sandbox.capture(&self.args);
+        };
+        let standard = options::by_year(standard);
         // nvcc's own front end must know the standard too, and knows no GNU dialects.
-        if let Some(standard) = standard {
-            let year = standard.replace("gnu++", "c++").replace("1z", "17").replace("2a", "20");
-            self.add([format!("-std={year}")]);
-            self.forward("-Xcompiler", (year != standard).then(|| format!("-std={standard}")));
+        let mut driver = self.clone();
+        driver.add([format!("-std={}", standard.replace("gnu++", "c++"))]);
+        driver
+            .forward("-Xcompiler", standard.starts_with("gnu").then(|| format!("-std={standard}")));
+        match (self.sandbox.capture(&driver.args), options::previous(&standard)) {
+            (Err(Error::Rejected(message)), Some(previous))
+                if !is_own && message.contains("for option 'std'") =>
+            {
+                Self { standard: Some((previous, false)), ..self.clone() }.dry_run()
+            }
+            (result, _) => result,
         }
     }
 
@@ -115,9 +135,10 @@ impl<'a> Driver<'a> {
         format!("{HIDDEN}{}", self.hidden.len() - 1)
     }
 
-    /// The hidden word that `word` stands for.
-    fn revealed(&self, word: &str) -> Option<&String> {
-        self.hidden.get(word.strip_prefix(HIDDEN)?.parse::<usize>().ok()?)
+    /// `word` with the hidden word that its end stands for.
+    fn revealed(&self, word: &str) -> Option<String> {
+        let (start, index) = word.split_once(HIDDEN)?;
+        Some(format!("{start}{}", self.hidden.get(index.parse::<usize>().ok()?)?))
     }
 
     fn add_with_hidden_value(&mut self, option: &str, value: &str) {
@@ -151,7 +172,7 @@ impl<'a> Driver<'a> {
     }
 
     pub fn jobs(&self) -> Result<Jobs> {
-        let mut jobs = dryrun::nvcc_jobs(&self.sandbox.capture(&self.args)?);
+        let mut jobs = dryrun::nvcc_jobs(&self.dry_run()?);
         let renames = stable_names(&jobs);
         for job in &mut jobs {
             job.0[0] = match job.tool() {
@@ -159,14 +180,14 @@ impl<'a> Driver<'a> {
                 "cicc" => format!("{SDK}/cuda/nvvm/bin/cicc"),
                 tool => format!("{SDK}/cuda/bin/{tool}"),
             };
-            if job.0[0] == self.host_compiler && job.has("-c") {
+            if job.0[0] == self.host_compiler && job.has("-c") && !job.has("-E") {
                 // Its source is preprocessed, and would have the macros expanded a second time.
                 job.0
                     .retain(|word| !self.revealed(word).is_some_and(|word| word.starts_with("-D")));
             }
             for word in &mut job.0[1..] {
                 if let Some(original) = self.revealed(word) {
-                    word.clone_from(original);
+                    *word = original;
                     continue;
                 }
                 *word = word.replace("/bin/../", "/").replace("/bin/..", "");
@@ -248,8 +269,9 @@ impl Jobs {
 
     pub fn host_compile(&self) -> Result<Job> {
         let toolkit = format!("{SDK}/cuda/");
-        let mut job =
-            self.find("host compile", |job| !job.0[0].starts_with(&toolkit) && job.has("-c"))?;
+        let mut job = self.find("host compile", |job| {
+            !job.0[0].starts_with(&toolkit) && job.has("-c") && !job.has("-E")
+        })?;
         job.remove("-o");
         Ok(job)
     }

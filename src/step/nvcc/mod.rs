@@ -2,7 +2,10 @@
 
 mod compile;
 mod driver;
+mod host;
 mod link;
+mod options;
 
-pub use compile::{cicc, cudafe, fatbinary, host, preprocess_device, preprocess_host, ptxas, stub};
+pub use compile::{cicc, cudafe, fatbinary, preprocess_device, preprocess_host, ptxas, stub};
+pub use host::compile as host;
 pub use link::{device_link, link_stub};

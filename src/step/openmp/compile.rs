@@ -7,6 +7,7 @@ use crate::step::{
     embed,
     error::{Result, fail},
     flags::Side,
+    host, outside,
     pack::Pack,
     sandbox::{SDK, Sandbox, tmp},
     words,
@@ -66,12 +67,17 @@ fn unpack(sandbox: &Sandbox) -> Result<Pack> {
     file_ids::apply(sandbox, &pack).map(|()| pack)
 }
 
+fn run_pass(sandbox: &Sandbox, job: Job) -> Result<()> {
+    sandbox.run(&[job.0, outside::cc1_options(sandbox.request)].concat())?;
+    outside::refuse_files_read(sandbox)
+}
+
 /// The host side before optimisation. Device passes read from it which regions there are.
 pub fn host_ir(sandbox: &Sandbox) -> Result<()> {
     let pack = unpack(sandbox)?;
     let mut job = find(jobs(sandbox, &pack, Side::Host, ANY_ARCH)?, "-emit-llvm-bc")?;
     job.set("-o", &tmp("host_ir"));
-    sandbox.run(&job.0)
+    run_pass(sandbox, job)
 }
 
 pub fn device(sandbox: &Sandbox) -> Result<()> {
@@ -80,7 +86,7 @@ pub fn device(sandbox: &Sandbox) -> Result<()> {
     let mut job = find(jobs(sandbox, &pack, Side::Device, arch)?, "-fopenmp-is-target-device")?;
     job.set("-fopenmp-host-ir-file-path", &sandbox.link_input("host_ir", "host.bc")?);
     job.set("-o", &tmp("device_code"));
-    sandbox.run(&job.0)
+    run_pass(sandbox, job)
 }
 
 pub fn package(sandbox: &Sandbox) -> Result<()> {
@@ -104,5 +110,6 @@ pub fn host(sandbox: &Sandbox) -> Result<()> {
         Some(_) => words![pack.source_argument()],
         None => words!["-xir", sandbox.link_input("host_ir", "host.bc")?],
     });
-    clang::compile_object(sandbox, command)
+    command.extend(clang::profile_options(sandbox, &command)?);
+    host::compile_object(sandbox, command, |command| sandbox.run(command))
 }

@@ -26,17 +26,16 @@ pub fn library(sandbox: &Sandbox) -> Result<()> {
     )
 }
 
-/// Makes the tools that run from now on see numbers that follow from the names in `pack`.
+/// Makes the tools that run from now on see numbers that follow from `pack`.
 pub fn apply(sandbox: &Sandbox, pack: &Pack) -> Result<()> {
     let mut table = Vec::new();
-    for (name, _) in &pack.files {
+    for (name, content) in &pack.files {
         let file = fs::metadata(sandbox.path(name)).at(name)?;
         // Two targets may compile one source to different regions on the same line.
-        let id = stable_hash(&if *name == pack.source {
-            sandbox.request.unit_id(name)?
-        } else {
-            name.clone()
-        });
+        let id = match *name == pack.source {
+            true => stable_hash(&pack.id),
+            false => stable_hash([name.as_bytes(), content].concat()),
+        };
         let numbers = [file.dev(), file.ino(), id >> 32, id & u64::from(u32::MAX)];
         table.extend(numbers.into_iter().flat_map(u64::to_ne_bytes));
     }

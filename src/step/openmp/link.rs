@@ -1,12 +1,12 @@
 //! Links the device code of a target and its dependencies with the device runtime, for one arch.
 
-use super::{Device, packager};
+use super::{Device, ENTRY, packager};
 use crate::step::{
     base_name,
+    elf::Object,
     error::{Result, fail},
-    flags,
-    host::{self, GCC_ROOT},
-    position, ptxas, rdc,
+    flags, host, link_options, position, ptxas,
+    rdc::{self, Archive},
     request::Request,
     sandbox::{SDK, Sandbox, tmp},
     words,
@@ -14,7 +14,7 @@ use crate::step::{
 
 /// In every mode: unoptimised, the AMD back end crashes on the runtime. Functions that were
 /// compiled without optimisation stay so.
-const LINK_OPTIMISATION: &str = "--plugin-opt=O2";
+const LINK_OPTIMISATION: &str = "--plugin-opt=O3";
 /// The newest PTX that clang 19 knows, for which its driver compiles the sources.
 const PTX_VERSION: &str = "+ptx85";
 
@@ -45,19 +45,25 @@ fn device_runtime(sandbox: &Sandbox, arch: &str) -> Result<String> {
 }
 
 /// Takes the code for `arch` out of the archives, and returns the files' paths.
-fn extract(sandbox: &Sandbox, arch: &str) -> Result<Vec<String>> {
+fn extract(sandbox: &Sandbox, archives: &[Archive], arch: &str) -> Result<Vec<String>> {
     let (triple, suffix) = (Device::of(arch).triple(), Device::of(arch).suffix());
     let mut files = Vec::new();
-    for archive in rdc::link_archives(sandbox)? {
-        let command = words![packager(), archive, format!("--image=arch={arch},kind=openmp")];
+    for archive in archives {
+        let count = files.len();
+        let command = words![packager(), archive.name, format!("--image=arch={arch},kind=openmp")];
         sandbox.run(&command)?;
         // It numbers them, in the working folder.
-        let stem = base_name(&archive).trim_end_matches(".a");
+        let stem = base_name(&archive.name).trim_end_matches(".a");
         let names = (0..).map(|index| format!("{stem}-{triple}-{arch}.{index}.{suffix}"));
         for name in names.take_while(|name| sandbox.path(name).exists()) {
             let role = format!("{}.{suffix}", files.len());
             sandbox.keep(&name, &role)?;
             files.push(tmp(&role));
+        }
+        let has_entries =
+            |object: Object| object.defined_symbols().any(|name| name.starts_with(ENTRY));
+        if files.len() == count && archive.parsed().any(has_entries) {
+            return archive.lacks(sandbox.request, arch);
         }
     }
     Ok(files)
@@ -152,22 +158,18 @@ fn lld(sandbox: &Sandbox, arch: &str, files: Vec<String>) -> Result<Vec<String>>
 pub fn device_link(sandbox: &Sandbox) -> Result<()> {
     let request = sandbox.request;
     let arch = request.one("real_arch")?;
-    let files = extract(sandbox, arch)?;
+    let archives = rdc::archives(sandbox)?;
+    let files = extract(sandbox, &archives, arch)?;
     if files.is_empty() {
         return sandbox.write(&tmp("linked_image"), "");
     }
     let linker = match Device::of(arch) {
         Device::Nvidia => nvlink(sandbox, arch, files)?,
         Device::Amd => lld(sandbox, arch, files)?,
-        Device::Cpu => [
-            words![format!("{GCC_ROOT}/bin/gcc"), "-shared", "-Wl,-Bsymbolic"],
-            host::link_flags(GCC_ROOT),
-            files,
-            host::system_libraries(),
-        ]
-        .concat(),
+        Device::Cpu => {
+            host::link_command(sandbox, [words!["-shared", "-Wl,-Bsymbolic"], files].concat())?
+        }
     };
-    sandbox.run(
-        &[linker, words!["-o", tmp("linked_image")], request.all("linkopts").to_vec()].concat(),
-    )
+    let options = link_options::for_device_linker(request)?;
+    sandbox.run(&[linker, words!["-o", tmp("linked_image")], options].concat())
 }

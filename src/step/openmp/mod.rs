@@ -19,6 +19,9 @@ use super::{
 /// Where objects and programs hold device code.
 pub const SECTION: &str = ".llvm.offloading";
 
+/// Starts the symbol of each region's and variable's entry in a host object.
+const ENTRY: &str = ".offloading.entry.";
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Device {
     Nvidia,

@@ -2,17 +2,15 @@
 
 use std::{collections::BTreeSet, fmt::Write, fs};
 
-use super::{SECTION, write_package};
+use super::{ENTRY, SECTION, write_package};
 use crate::step::{
+    elf::Object,
     error::{At, Result, fail},
-    host::{self, GCC_ROOT},
-    position, rdc,
+    host, position, rdc,
     sandbox::{Sandbox, tmp},
-    words,
+    stable_hash, words,
 };
 
-/// Starts the symbol of each region's and variable's entry in a host object.
-const ENTRY: &str = ".offloading.entry.";
 const REGION: &str = "__omp_offloading_";
 const SECTION_TYPE: &str = "0x6fff4c0b";
 
@@ -26,12 +24,18 @@ fn c_string(text: &str) -> String {
 
 pub fn link_stub(sandbox: &Sandbox) -> Result<()> {
     let request = sandbox.request;
-    let nm = words![format!("{GCC_ROOT}/bin/nm"), "--defined-only", "--just-symbols"];
-    let listing = sandbox.capture(&[nm, rdc::link_archives(sandbox)?].concat())?;
-    let names: BTreeSet<&str> =
-        listing.lines().filter_map(|line| line.strip_prefix(ENTRY)).collect();
+    let archives = rdc::archives(sandbox)?;
+    let objects: Vec<Object> = archives.iter().flat_map(rdc::Archive::parsed).collect();
+    let symbols = objects.iter().flat_map(Object::defined_symbols);
+    let names: BTreeSet<&str> = symbols.filter_map(|name| name.strip_prefix(ENTRY)).collect();
 
     let mut assembly = rdc::marker_assembly(request);
+    // The stubs of CUDA and HIP have such a symbol for each object, by which an overlap shows.
+    let members = archives.iter().flat_map(|archive| &archive.objects);
+    for id in BTreeSet::from_iter(members.map(|(_, bytes)| stable_hash(bytes))) {
+        let name = format!("device_link_of_object_{id:016x}");
+        let _ = writeln!(assembly, ".globl {name}\n.hidden {name}\n.set {name}, 0");
+    }
     let (mut declarations, mut images, mut packages) = (Vec::new(), Vec::new(), Vec::new());
     for input in request.inputs("linked_image") {
         let (arch, image) = (input.real_arch, fs::read(input.path).at(input.path)?);
@@ -81,5 +85,5 @@ pub fn link_stub(sandbox: &Sandbox) -> Result<()> {
     );
     sandbox.write(&tmp("device_link.c"), source)?;
     host::run_gcc(sandbox, words!["-O1", "-c", tmp("device_link.c"), "-o", tmp("device_link.o")])?;
-    host::archive_objects(sandbox, vec![tmp("device_link.o")], "link_archive")
+    rdc::publish_stub(sandbox, &archives)
 }

@@ -4,6 +4,7 @@
 use std::collections::HashSet;
 
 use super::{
+    check,
     layers::{PRELUDE, include_pch, layers, role, stack, write_source},
     words::Words,
 };
@@ -14,7 +15,6 @@ use crate::step::{
     preamble::{self, Event},
     request::Request,
     sandbox::Sandbox,
-    words,
 };
 
 /// Headers that may precede a layer's, and so be read after it: the C and C++ standards let theirs
@@ -59,35 +59,20 @@ fn choose_layer(request: &Request, pack: &Pack, words: &Words) -> &'static str {
     layers(request).iter().map(|layer| layer.name).rfind(is_included).unwrap_or(PRELUDE.name)
 }
 
-/// Makes one precompiled header visible as `name`.
-fn place(sandbox: &Sandbox, name: &str, header: &str) -> Result<()> {
-    write_source(sandbox, name, header)?;
-    sandbox.link_input(&role(sandbox.request, name), name).map(drop)
-}
-
-/// The options that load the layer `name`, and so those below it.
-fn load(sandbox: &Sandbox, name: &str) -> Result<Vec<String>> {
-    stack(sandbox.request, name).try_for_each(|layer| place(sandbox, layer.name, layer.header))?;
-    Ok(include_pch(name))
-}
-
-/// The options that load the most that has been precompiled for this pass over `pack`.
-pub fn options(sandbox: &Sandbox, pack: &Pack) -> Result<Vec<String>> {
+/// The options that load the most that has been precompiled for this pass over `pack`, if anything.
+pub fn options(sandbox: &Sandbox, pack: &Pack) -> Result<Option<Vec<String>>> {
     let request = sandbox.request;
-    if let Some(header) = &pack.forced_header {
-        let is_precompiled = request.inputs(&role(request, "project_pch")).next().is_some();
-        return if is_precompiled {
-            place(sandbox, "project_pch", "").map(|()| include_pch("project_pch"))
-        } else {
-            Ok(words!["-include", header])
-        };
-    }
     let words = Words::read(request, "layer_words")?;
-    if words.suit(request, pack) {
-        load(sandbox, choose_layer(request, pack, &words))
+    let name = if words.suit(request, pack) {
+        choose_layer(request, pack, &words)
     } else if Words::read(request, "prelude_words")?.suit(request, pack) {
-        load(sandbox, PRELUDE.name)
+        PRELUDE.name
     } else {
-        Ok(Vec::new())
+        return Ok(None);
+    };
+    for layer in stack(request, name) {
+        write_source(sandbox, layer.name, layer.header)?;
+        sandbox.link_input(&role(request, layer.name), layer.name)?;
     }
+    Ok(Some([include_pch(name), check::options(request)].concat()))
 }

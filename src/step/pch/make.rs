@@ -1,18 +1,15 @@
-//! The stages that precompile.
+//! The stage that precompiles.
 
-use std::{collections::HashSet, fs::File, io::Write};
+use std::collections::HashSet;
 
 use super::{
-    bitstream,
     layers::{Layer, include_pch, layers, role, write_source},
     words::{collect_words, write_words},
 };
 use crate::step::{
     clang,
-    error::{At, Error, Result},
-    hip,
-    pack::Pack,
-    ptxas,
+    error::{Error, Result},
+    flags, hip, includes, outside, ptxas,
     sandbox::{Sandbox, tmp},
     words,
 };
@@ -44,20 +41,36 @@ fn unless_rejected<T>(result: Result<T>) -> Result<Option<T>> {
 fn forbids_precompiling(option: &str) -> bool {
     let is_full_debug =
         option.starts_with("-g") && !option.starts_with("-gline-") && option != "-g0";
-    let reads_more = ["-include", "-imacros", "-stdlib++-isystem/", "-idirafter/"];
+    let reads_more = [
+        "-include",
+        "--include",
+        "-imacros",
+        "--imacros",
+        "-Wp,",
+        "@",
+        "-stdlib++-isystem/",
+        "-idirafter/",
+    ];
     let keeps_unused = ["-femit-all-decls", "-fkeep-"];
     is_full_debug || reads_more.iter().chain(&keeps_unused).any(|start| option.starts_with(start))
 }
 
-/// Spares every pass the loading of thousands of the layer's functions. clang would only check them
-/// for diagnostics: that they are unused, or call what the other side has. Neither applies to an SDK.
-fn hide_checks(sandbox: &Sandbox, name: &str) -> Result<()> {
-    let mut layer = sandbox.read(&tmp(name))?;
-    let lists = ["DECLS_TO_CHECK_FOR_DEFERRED_DIAGS", "UNUSED_FILESCOPED_DECLS"];
-    bitstream::hide_records(&mut layer, &lists);
-    // Truncating would have the file system write the old content out first.
-    let file = File::options().write(true).open(sandbox.path(&tmp(name)));
-    file.and_then(|mut file| file.write_all(&layer)).at(name)
+/// Precompiles `source`, and says whether that went without a message, which no pass would repeat.
+fn try_to_precompile(
+    sandbox: &Sandbox,
+    command: &[String],
+    source: &str,
+    name: &str,
+) -> Result<bool> {
+    match sandbox.capture(&precompile(command.to_vec(), source, name)) {
+        // A mistake in the options shows again where nothing is written. Anything else is the
+        // machine's, and must not be cached as a result.
+        Err(error @ Error::Rejected(_)) => {
+            let check = [command, &words!["-fsyntax-only", source]].concat();
+            unless_rejected(sandbox.capture(&check))?.map_or(Ok(false), |_| Err(error))
+        }
+        result => result.map(|output| output.is_empty()),
+    }
 }
 
 /// Precompiles what clang includes before every source, and common headers on top of that.
@@ -72,20 +85,22 @@ pub fn prelude(sandbox: &Sandbox) -> Result<()> {
         let linker = unless_rejected(hip::linker(sandbox, driver.clone()))?;
         sandbox.write_words("linker", &linker.unwrap_or_default())?;
     }
-    let mut words = HashSet::new();
-    let mut is_possible = !driver.iter().any(|option| forbids_precompiling(option));
+    // A macro of the options may expand to one of the target's. `-D` is no part of its name.
+    let options = flags::user_options(request);
+    let macros: String = options.flat_map(|option| [" ", option]).collect();
+    let macros = macros.replace("-D", " ").replace("-U", " ");
+    let mut words: HashSet<String> = includes::identifiers(&macros).map(str::to_owned).collect();
+    // With one, clang emits its own helpers in another order, which bitcode keeps.
+    let keeps_order = request.output("linker").is_some() && request.has_feature("rdc");
+    let mut is_possible = !keeps_order && !driver.iter().any(|option| forbids_precompiling(option));
     for &Layer { name, below, header } in layers(request) {
-        let (source, depfile) = (write_source(sandbox, name, header)?, tmp(&format!("{name}.d")));
-        // The driver passes `-MD` on to host passes only.
-        let listing = ["-dependency-file", &depfile, "-MT", name, "-sys-header-deps"];
-        let listing = listing.iter().flat_map(|word| words!["-Xclang", word]).collect();
+        let source = write_source(sandbox, name, header)?;
+        let listing = [outside::cc1_options(request), words!["-sys-header-deps"]].concat();
         let loading = if below.is_empty() { Vec::new() } else { include_pch(below) };
-        let command = [driver.clone(), loading, listing].concat();
-        is_possible = is_possible
-            && unless_rejected(sandbox.capture(&precompile(command, &source, name)))?.is_some();
+        let command = [driver.clone(), loading, clang::for_cc1(&listing)].concat();
+        is_possible = is_possible && try_to_precompile(sandbox, &command, &source, name)?;
         if is_possible {
-            hide_checks(sandbox, name)?;
-            collect_words(sandbox, &depfile, &mut words)?;
+            collect_words(sandbox, &mut words)?;
         } else {
             sandbox.write(&tmp(name), "")?;
         }
@@ -96,14 +111,4 @@ pub fn prelude(sandbox: &Sandbox) -> Result<()> {
     write_words(sandbox, "layer_words", is_possible.then_some(&words))?;
     let mut names = layers(request).iter().map(|layer| layer.name);
     names.try_for_each(|name| sandbox.keep(&tmp(name), &role(request, name)))
-}
-
-/// Precompiles the target's `pch` header, with the prelude, under the target's own macros.
-pub fn project_header(sandbox: &Sandbox) -> Result<()> {
-    let request = sandbox.request;
-    let pack = Pack::unpack(sandbox, "pch_sources")?;
-    let forced = words!["-include", pack.source];
-    let command = [clang::driver_for_target(sandbox, &pack)?, forced].concat();
-    sandbox.run(&precompile(command, &write_source(sandbox, "project_pch", "")?, "project_pch"))?;
-    sandbox.keep(&tmp("project_pch"), &role(request, "project_pch"))
 }

@@ -1,10 +1,11 @@
 //! Precompiled headers for clang, and the rules for when one cannot change a result.
 
-mod bitstream;
+mod check;
 mod choice;
 mod layers;
 mod make;
 mod words;
 
+pub use check::{changes_messages, may_hide_error};
 pub use choice::options;
-pub use make::{prelude, project_header};
+pub use make::prelude;

@@ -4,24 +4,23 @@ use std::{collections::HashSet, fs};
 
 use super::layers::{layers, role};
 use crate::step::{
+    arch_list,
     error::{At, Result},
     includes::{self, Include},
+    outside,
     pack::Pack,
     request::Request,
     sandbox::{Sandbox, TMP, tmp},
     scan,
 };
 
-/// Adds every identifier and included name in the files that a depfile lists.
-pub fn collect_words(sandbox: &Sandbox, depfile: &str, words: &mut HashSet<String>) -> Result<()> {
-    let listing = sandbox.read_text(depfile)?;
-    let files = listing.split_ascii_whitespace();
+/// Adds every identifier and included name in the files that the last compile read.
+pub fn collect_words(sandbox: &Sandbox, words: &mut HashSet<String>) -> Result<()> {
     // Those of the layer below have absolute paths, and have been read.
-    let is_text = |file: &&str| {
-        !file.starts_with(['/', '\\']) && !file.starts_with(TMP) && !file.ends_with(':')
-    };
-    let texts: Vec<String> =
-        files.filter(is_text).map(|file| sandbox.read_text(file)).collect::<Result<_>>()?;
+    let is_text = |file: &&String| !file.starts_with('/') && !file.starts_with(TMP);
+    let read = |file: &String| sandbox.read(file).map(|bytes| includes::logical_text(&bytes));
+    let files = outside::files_read(sandbox)?;
+    let texts: Vec<String> = files.iter().filter(is_text).map(read).collect::<Result<_>>()?;
     let mut found = HashSet::new();
     for text in &texts {
         found.extend(includes::identifiers(text));
@@ -67,8 +66,8 @@ impl Words {
         };
         let shadows = |file: &str| scan::is_found_as(file, &folders, is_included);
         let has_outside_folder = folders.iter().any(|folder| folder.starts_with('/'));
-        // The layers are shared by all arch lists, so they must not look at the list.
-        let sees_arch_list = !pack.arch_list.is_empty() && self.has("__CUDA_ARCH_LIST__");
+        // The layers are shared by all arch lists, so their files must not look at the list.
+        let sees_arch_list = self.has(arch_list::MACRO);
         !self.0.is_empty()
             && !has_outside_folder
             && !sees_arch_list

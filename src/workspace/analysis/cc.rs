@@ -18,8 +18,12 @@ use crate::{
 
 /// Reads options as Bazel's C++ rules do: `$$` is a dollar, and each is split as a shell would.
 fn shell_words(attributes: &Attributes, name: &str) -> Result<Vec<String>> {
+    split_words(name, attributes.strings(name)?)
+}
+
+fn split_words(name: &str, texts: Vec<String>) -> Result<Vec<String>> {
     let mut words = Vec::new();
-    for text in attributes.strings(name)? {
+    for text in texts {
         ensure!(
             !text.replace("$$", "").contains('$'),
             "`{name}` holds {text}. Make variables need Bazel; write a dollar as $$."
@@ -63,7 +67,19 @@ impl Analyzer<'_> {
             ("cxxopts", Fact::new("cxxopts", cxxopts.concat())),
             ("conlyopts", Fact::new("conlyopts", conlyopts.concat())),
         ]);
+        let options = ["copts", "cxxopts", "conlyopts"].map(|name| &target.facts[name].args);
+        target.conditions.extend(table.conditions_of(options.into_iter().flatten()));
         Ok((compilation, target))
+    }
+
+    fn link_options(&self, attributes: &Attributes) -> Result<Vec<Link>> {
+        let options = split_words("linkopts", attributes.with_locations("linkopts")?)?;
+        let files = self.files(attributes, "additional_linker_inputs")?;
+        Ok(options
+            .into_iter()
+            .map(Link::Option)
+            .chain(files.into_iter().map(Link::Named))
+            .collect())
     }
 
     pub(super) fn cc_library(&self, attributes: &Attributes) -> Result<Info> {
@@ -82,19 +98,18 @@ impl Analyzer<'_> {
             .iter()
             .chain(prebuilt.first())
             .map(|file| Link::Archive { file: file.clone(), is_whole });
-        let own = archives
-            .chain(shell_words(attributes, "linkopts")?.into_iter().map(Link::Option))
-            .collect();
+        let own = archives.chain(self.link_options(attributes)?).collect();
         let link = Nested::new(own, compilation.deps.into_iter().map(|dep| dep.link));
-        let cc = Cc { link, gpu_defines: Nested::default(), ..compilation.exported };
+        let cc = Cc { link, ..compilation.exported };
         Ok(Info { files, cc: Some(cc), runfiles: self.runfiles(attributes)?, ..Info::default() })
     }
 
     pub(super) fn cc_program(&self, attributes: &Attributes, is_test: bool) -> Result<Info> {
         let table = &self.toolchain(Compiler::Cc)?.1;
         let (mut compilation, mut target) = self.cc_target(attributes, table)?;
-        let options = [shell_words(attributes, "linkopts")?, self.config.linkopt.clone()].concat();
-        let options = Nested::new(options.into_iter().map(Link::Option).collect(), []);
+        let for_all = self.config.linkopt.iter().cloned().map(Link::Option);
+        let options =
+            Nested::new(self.link_options(attributes)?.into_iter().chain(for_all).collect(), []);
         let link = Nested::new(
             Vec::new(),
             compilation.deps.iter().map(|dep| dep.link.clone()).chain([options]),
@@ -128,7 +143,11 @@ fn link_line(path: &str, link: &Nested<Link>, components: &mut BTreeSet<Componen
             }
             Link::Named(file) => ("named", file),
             Link::Archive { file, is_whole: true } => ("whole", file),
-            Link::Archive { file, .. } | Link::DeviceLink { file, .. } => ("file", file),
+            Link::Archive { file, .. } => ("file", file),
+            Link::DeviceLink { file, recipe, .. } => {
+                fact.watch(recipe);
+                ("file", file)
+            }
             Link::Sdk { pattern, is_loaded_from_there } => {
                 if let Some((folder, _)) =
                     pattern.path.rsplit_once('/').filter(|_| *is_loaded_from_there)

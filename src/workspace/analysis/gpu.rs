@@ -66,14 +66,20 @@ impl Analyzer<'_> {
         for name in ["copts", "host_copts"] {
             target.facts.insert(name, Fact::new(name, attributes.with_locations(name)?));
         }
-        let options = ["cxxopts", "copts", "host_copts"]
-            .map(|name| target.facts[name].args.join(" "))
-            .join(" ");
-        let met = table.option_conditions.iter().filter(|(part, _)| options.contains(part));
-        target.conditions.extend(met.map(|(_, condition)| condition));
-        for name in ["ptxasopts", "fatbinopts", "linkopts"] {
+        let options = ["cxxopts", "copts", "host_copts"].map(|name| &target.facts[name].args);
+        target.conditions.extend(table.conditions_of(options.into_iter().flatten()));
+        for name in ["ptxasopts", "fatbinopts"] {
             target.facts.insert(name, Fact::new(name, attributes.strings(name)?));
         }
+        let linkopts = attributes.with_locations("linkopts")?;
+        target.conditions.extend((!linkopts.is_empty()).then_some("linkopts"));
+        target.facts.extend([
+            ("linkopts", Fact::new("linkopts", linkopts)),
+            (
+                "link_inputs",
+                file_fact("link_inputs", &self.files(attributes, "additional_linker_inputs")?),
+            ),
+        ]);
         for name in FILE_FACTS {
             let files = self.files(attributes, name)?;
             let is_list = name == "device_runtime";
@@ -98,7 +104,7 @@ impl Analyzer<'_> {
         let runtime = attributes
             .parse_label(&self.flag(&rules_gpu_flag(&format!("{}_runtime", table.language)))?)?;
         let runtime = self.analyze(&runtime)?.cc.clone();
-        let compilation = self.compilation(
+        let mut compilation = self.compilation(
             attributes,
             table.source_suffixes,
             &attributes.with_locations("host_defines")?,
@@ -107,6 +113,11 @@ impl Analyzer<'_> {
         let mut target = self.start_target(attributes, table, &compilation.sources);
         target.conditions.extend((product == Product::Objects).then_some("rdc"));
         self.configure(attributes, sdk, table, &mut target)?;
+        for (condition, runtime) in &table.host_runtimes {
+            if target.conditions.contains(condition) {
+                compilation.add_private(self.host_runtime(runtime)?);
+            }
+        }
 
         let own_defines = attributes.with_locations("defines")?;
         let visible = Nested::new(
@@ -127,11 +138,17 @@ impl Analyzer<'_> {
         let is_awaited = compilation.deps.iter().any(|dep| dep.awaits_device_link);
         let role = match product {
             Product::Library | Product::Objects => {
+                let mut codes = target.codes.iter();
+                if let Some(reason) = codes.find_map(|code| table.unloadable_archs.get(&code.name))
+                {
+                    bail!("{reason}");
+                }
                 target.conditions.extend((!target.sources.is_empty()).then_some("archive"));
                 target.conditions.extend((target.sources.len() == 1).then_some("one_source"));
                 if product == Product::Library && (is_awaited || target.conditions.contains("rdc"))
                 {
-                    plan_device_link(&mut target, table.language, &marker, &inherited);
+                    let own = attributes.with_locations("host_linkopts")?;
+                    plan_device_link(&mut target, table.language, &marker, own, &inherited);
                 }
                 "archive".to_owned()
             }
@@ -154,7 +171,7 @@ impl Analyzer<'_> {
         }
         let cc = Cc {
             link: Nested::new(
-                self.own_link_parts(attributes, table, &target, &expansion, &marker)?,
+                self.own_link_parts(attributes, table, &expansion, &marker)?,
                 [inherited],
             ),
             gpu_defines: Nested::new(own_defines, [compilation.exported.gpu_defines.clone()]),
@@ -169,18 +186,20 @@ impl Analyzer<'_> {
         &self,
         attributes: &Attributes,
         table: &Table,
-        target: &Target,
         expansion: &Expansion,
         marker: &str,
     ) -> Result<Vec<Link>> {
         let mut parts = Vec::new();
-        for file in self.generated_files(expansion, "link_archive") {
+        let recipes = self.generated_files(expansion, "link_recipe");
+        for (file, recipe) in
+            self.generated_files(expansion, "link_archive").into_iter().zip(recipes)
+        {
             parts.extend(
                 table
                     .link_marker_options
                     .map(|option| Link::Option(option.replace("{marker}", marker))),
             );
-            parts.push(Link::DeviceLink { file, marker: marker.to_owned() });
+            parts.push(Link::DeviceLink { file, recipe, marker: marker.to_owned() });
         }
         let is_whole = attributes.is_true("alwayslink")?;
         parts.extend(
@@ -188,17 +207,13 @@ impl Analyzer<'_> {
                 .into_iter()
                 .map(|file| Link::Archive { file, is_whole }),
         );
+        for file in self.generated_files(expansion, "link_libraries") {
+            parts.extend([Link::Option(format!("@{}", file.path)), Link::Named(file)]);
+        }
         parts.extend(attributes.with_locations("host_linkopts")?.into_iter().map(Link::Option));
         parts.extend(
             self.files(attributes, "additional_linker_inputs")?.into_iter().map(Link::Named),
         );
-        let is_profiled = target.conditions.contains("profiled");
-        if let Some(runtime) = table.profile_runtime.as_ref().filter(|_| is_profiled) {
-            parts.push(Link::Sdk {
-                pattern: self.sdk_file(runtime, "lib/*.a")?,
-                is_loaded_from_there: false,
-            });
-        }
         Ok(parts)
     }
 }
@@ -217,13 +232,21 @@ fn device_code_role(attributes: &Attributes, table: &Table) -> Result<String> {
 }
 
 /// Asks for a device link over the target and all that it depends on, unless that is nothing.
-fn plan_device_link(target: &mut Target, language: &str, marker: &str, inherited: &Nested<Link>) {
+fn plan_device_link(
+    target: &mut Target,
+    language: &str,
+    marker: &str,
+    mut options: Vec<String>,
+    inherited: &Nested<Link>,
+) {
     let mut markers = vec![marker];
-    let mut archives = Vec::new();
+    let (mut archives, mut named) = (Vec::new(), Vec::new());
     for part in inherited.to_vec() {
         match part {
             Link::Archive { file, .. } => archives.push(file),
-            Link::DeviceLink { marker, file }
+            Link::Option(option) => options.push(option.clone()),
+            Link::Named(file) => named.push(file),
+            Link::DeviceLink { marker, file, .. }
                 if file.path.ends_with(&format!(".{language}.dlink.a")) =>
             {
                 markers.push(marker)
@@ -231,10 +254,17 @@ fn plan_device_link(target: &mut Target, language: &str, marker: &str, inherited
             _ => {}
         }
     }
-    if !archives.is_empty() || !target.sources.is_empty() {
+    let has_libraries = !options.is_empty() || target.conditions.contains("linkopts");
+    if has_libraries || !archives.is_empty() || !target.sources.is_empty() {
+        let mut inputs = file_fact("link_inputs", named);
+        let own = target.facts.remove("link_inputs").unwrap_or_default();
+        inputs.args.extend(own.args);
+        inputs.inputs.extend(own.inputs);
         target.conditions.insert("device_link");
         target.facts.extend([
             ("dep_archives", file_fact("dep_archives", archives)),
+            ("dep_linkopts", Fact::new("dep_linkopts", options)),
+            ("link_inputs", inputs),
             ("link_markers", Fact::new("link_markers", markers)),
         ]);
     }

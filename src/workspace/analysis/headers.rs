@@ -32,6 +32,13 @@ pub struct Compilation {
 }
 
 impl Compilation {
+    /// Adds a dependency whose headers do not reach dependents.
+    pub fn add_private(&mut self, dep: Cc) {
+        self.contexts.extend(dep.context.clone());
+        self.components.extend(dep.header_components.iter().cloned());
+        self.deps.push(dep);
+    }
+
     pub fn describe(&self, target: &mut Target, local_defines: &[String]) {
         let reference =
             |context: &Context| [format!("@{}", context.path), format!("state={}", context.hash)];

@@ -38,9 +38,10 @@ pub enum Link {
         file: File,
         is_whole: bool,
     },
-    /// The archive with a device link's result, and the symbol that stands for it.
+    /// The archive with a device link's result, how it was made, and the symbol that stands for it.
     DeviceLink {
         file: File,
+        recipe: File,
         marker: String,
     },
     /// The files of an SDK that match a pattern.

@@ -104,7 +104,7 @@ impl<'a> Analyzer<'a> {
         self.tables
             .borrow()
             .values()
-            .filter_map(|toolchain| toolchain.1.profile_runtime.clone())
+            .flat_map(|toolchain| toolchain.1.host_runtimes.values().cloned())
             .collect()
     }
 

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     pipeline::Fact,
     sdk::{
-        catalog::{INCLUDE_FOLDERS, Vendor},
+        catalog::{INCLUDE_FOLDERS, SdkTarget, Vendor},
         recipe::ComponentId,
     },
     text,
@@ -47,6 +47,25 @@ impl Analyzer<'_> {
         for name in &target.deps {
             deps.extend(self.analyze(&Label { name: name.clone(), ..label.clone() })?.cc.clone());
         }
+        let path = format!("{}/_{}/{}.context", self.output_root, label.repo, label.name);
+        Ok(Info { cc: Some(self.sdk_library(target, component, deps, path)?), ..Info::default() })
+    }
+
+    /// The runtime of host code from clang that `component` holds.
+    pub(super) fn host_runtime(&self, component: &ComponentId) -> Result<Cc> {
+        let target = SdkTarget::host_runtime(&component.recipe).unwrap_or_default();
+        let path = format!("{}/_{component}.context", self.output_root);
+        self.sdk_library(&target, component.clone(), Vec::new(), path)
+    }
+
+    /// `path` is that of its context.
+    fn sdk_library(
+        &self,
+        target: &SdkTarget,
+        component: ComponentId,
+        deps: Vec<Cc>,
+        path: String,
+    ) -> Result<Cc> {
         let mut link = Vec::new();
         for (pattern, is_loaded_from_there) in
             [(&target.r#static, false), (&target.shared, true), (&target.interface, false)]
@@ -68,13 +87,11 @@ impl Analyzer<'_> {
             );
             header_components.insert(component);
         }
-        let path = format!("{}/_{}/{}.context", self.output_root, label.repo, label.name);
-        let cc = Cc {
+        Ok(Cc {
             context: Some(self.context(path, own, &deps, &target.defines)),
             link: Nested::new(link, deps.into_iter().map(|dep| dep.link)),
             header_components,
             ..Cc::default()
-        };
-        Ok(Info { cc: Some(cc), ..Info::default() })
+        })
     }
 }

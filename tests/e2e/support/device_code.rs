@@ -61,18 +61,10 @@ pub fn defined_symbols(elf: &[u8]) -> BTreeSet<String> {
     symbols.map(|symbol| symbol.name().unwrap().to_owned()).collect()
 }
 
-/// A folder for `PATH` with the program that the offload bundler insists on finding.
+/// A folder for `PATH` with the program that the offload bundler runs.
 pub fn bundler_path() -> &'static Path {
-    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
-        tools::installed("bundler-path", |folder| {
-            fs::create_dir_all(folder).unwrap();
-            fs::copy(
-                tools::component("gcc", "13.4").join("bin/objcopy"),
-                folder.join("llvm-objcopy"),
-            )
-            .unwrap();
-        })
-    });
+    static FOLDER: LazyLock<PathBuf> =
+        LazyLock::new(|| tools::conda_program("llvm-tools", "llvm-objcopy").with_file_name(""));
     &FOLDER
 }
 

@@ -55,6 +55,11 @@ pub fn run(command: &mut Command) -> Outcome {
 }
 
 impl Outcome {
+    /// Whether it succeeded, and both streams.
+    pub fn finished(self) -> (bool, String) {
+        (self.is_success, self.stdout + &self.stderr)
+    }
+
     /// Asserts success, and returns both streams.
     #[track_caller]
     pub fn ok(self) -> String {

@@ -50,6 +50,7 @@ fn fetch_for_bazel() {
                 .into_iter()
                 .chain(runtimes)
                 .chain([sdk.clang_profile()])
+                .chain(sdk.clang_libomp())
             {
                 tools::component(&id.recipe, &id.version);
             }

@@ -9,11 +9,21 @@ pub struct Recording {
     pub kernels: Vec<String>,
     pub variables: Vec<String>,
     pub launches: Vec<String>,
+    pub output: String,
+}
+
+impl Recording {
+    /// The last word of each line `<kind> - <word>`.
+    pub fn printed(&self, kind: &str) -> Vec<&str> {
+        let start = format!("{kind} - ");
+        self.output.lines().filter_map(|line| line.strip_prefix(&start)).collect()
+    }
 }
 
 /// Adds `//recording:runtime` to the workspace.
 pub fn add_runtime(project: &Project) {
-    let rule = r#"cc_library(name = "runtime", srcs = ["runtime.cc"], alwayslink = True)"#;
+    let rule =
+        r#"cc_library(name = "runtime", srcs = ["runtime.cc"], copts = ["-w"], alwayslink = True)"#;
     project.package(
         "recording",
         rule,
@@ -58,5 +68,6 @@ pub fn record(project: &Project, program: &str, arch_count: usize) -> Recording 
         kernels: names("kernel"),
         variables: names("variable"),
         launches: names("launch"),
+        output: output.clone(),
     }
 }

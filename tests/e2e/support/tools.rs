@@ -39,7 +39,7 @@ fn unpack_below(archives: &[Archive], from: &str, folder: &Path) {
     let cache = Cache::open(false).unwrap();
     cache.fetch_archives(&archives.iter().collect::<Vec<_>>()).unwrap();
     let paths: Vec<PathBuf> = archives.iter().map(|archive| cache.archive_path(archive)).collect();
-    let rules = vec![LayoutRule { from: from.to_owned(), to: String::new(), only: Vec::new() }];
+    let rules = vec![LayoutRule { from: from.to_owned(), ..LayoutRule::default() }];
     unpack::archives(&Layout { rules, ..Layout::default() }, &paths, folder).unwrap();
 }
 
@@ -56,6 +56,14 @@ pub fn unpack_debian(suite: &str, area: &str, packages: &[&str], from: &str, fol
     let names: Vec<String> = packages.iter().map(|name| (*name).to_owned()).collect();
     let archives = index.pin(&names, "", false).unwrap();
     unpack_below(&archives, from, folder);
+}
+
+/// The folder of NVIDIA's CUDA samples.
+pub fn cuda_samples() -> PathBuf {
+    installed("cuda-samples", |folder| {
+        let from = "usr/share/doc/nvidia-cuda-toolkit/examples/";
+        unpack_debian("trixie", "contrib", &["nvidia-cuda-samples"], from, folder);
+    })
 }
 
 pub fn micromamba() -> Command {

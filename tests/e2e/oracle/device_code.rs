@@ -1,9 +1,8 @@
-//! Device code equals what one call of the compiler's own driver makes, which precompiles nothing.
+//! Device code is byte for byte the driver's, in every mode and with every precompiled header.
 
-use std::{fs, path::Path, process::Command};
+use std::{fs, path::Path};
 
-use gpubuild::step::request::Request;
-
+use super::plain::{self, Compiler, Plain, words};
 use crate::support::{Engine, Project, device_code, run};
 
 /// Sources that take each precompiled layer, and none.
@@ -28,63 +27,40 @@ const PRELUDE_MACRO: &str = "_GLIBCXX_ASSERTIONS";
 
 /// A mode and a feature, and the same in the words of nvcc, of clang for CUDA and of clang for HIP.
 const CASES: [(&str, &str, [&str; 3]); 8] = [
-    ("fastbuild", "none", ["", "-O2", "-O2"]),
-    ("opt", "none", ["-O2 -DNDEBUG", "-O2 -DNDEBUG", "-O2 -DNDEBUG"]),
+    ("fastbuild", "none", ["", "-O3", "-O3"]),
+    ("opt", "none", ["-O2 -DNDEBUG", "-O3 -DNDEBUG", "-O3 -DNDEBUG"]),
     ("dbg", "none", ["-O0 -g", "-O0 -g", "-O0 -g"]),
     ("fastbuild", "gpu_device_debug", ["-G", "-O0 -g", "-O0 -g"]),
     (
         "fastbuild",
         "gpu_line_info",
-        ["-lineinfo", "-O2 -gline-tables-only", "-O2 -gline-tables-only"],
+        ["-lineinfo", "-O3 -gline-tables-only", "-O3 -gline-tables-only"],
     ),
     (
         "fastbuild",
         "gpu_flush_denormals",
-        ["--ftz=true", "-O2 -fgpu-flush-denormals-to-zero", "-O2 -fgpu-flush-denormals-to-zero"],
+        ["--ftz=true", "-O3 -fgpu-flush-denormals-to-zero", "-O3 -fgpu-flush-denormals-to-zero"],
     ),
-    ("fastbuild", "gpu_fast_math", ["--use_fast_math", FAST_CLANG, FAST_CLANG]),
-    ("fastbuild", "rdc", ["-rdc=true", "-O2 -fgpu-rdc --no-offload-new-driver", "-O2 -fgpu-rdc"]),
+    ("fastbuild", "gpu_fast_math", ["--use_fast_math", FAST_CUDA, FAST_HIP]),
+    ("fastbuild", "rdc", ["-rdc=true", "-O3 -fgpu-rdc", "-O3 -fgpu-rdc"]),
 ];
-const FAST_CLANG: &str =
-    "-O2 -ffast-math -fgpu-flush-denormals-to-zero -fgpu-approx-transcendentals";
+const FAST_CUDA: &str = "-O3 -fgpu-flush-denormals-to-zero -fgpu-approx-transcendentals \
+    -mllvm -nvptx-prec-divf32=0 -mllvm -nvptx-prec-sqrtf32=0";
+const FAST_HIP: &str = "-O3 -fgpu-flush-denormals-to-zero -fgpu-approx-transcendentals \
+    -fno-hip-fp32-correctly-rounded-divide-sqrt";
 
-/// Runs a driver in a folder where the SDKs and the source have the paths that our actions see.
+/// Runs a driver on the device side of the source of the target `<compiler>_<source>`.
 fn drive(project: &Project, compiler: &str, source: &str, options: &str, output: &Path) {
-    let folder = tempfile::tempdir().unwrap();
-    let sdks = folder.path().join("_gpu_sdk");
-    fs::create_dir(&sdks).unwrap();
-    let clang = if compiler == "hip" { "hip_clang-21" } else { "clang-21" };
-    for (name, component) in
-        [("gcc", "gcc-13.4"), ("cuda", "cuda-12.9"), ("rocm", "rocm-6.4"), ("clang", clang)]
-    {
-        std::os::unix::fs::symlink(
-            project.root.join("gpubuild-out/sdk").join(component),
-            sdks.join(name),
-        )
-        .unwrap();
-    }
-    fs::copy(project.root.join(source), folder.path().join(source)).unwrap();
-    let id = Request::from_args([format!("label=//:{compiler}_{source}")])
-        .unwrap()
-        .unit_id(source)
-        .unwrap();
-    let driver = match compiler {
-        "nvcc" => "cuda/bin/nvcc -ccbin _gpu_sdk/gcc/bin/g++ -Xcompiler --sysroot=_gpu_sdk/gcc/sysroot,-no-canonical-prefixes,-fno-canonical-system-headers -isystem _gpu_sdk/cuda/include --expt-extended-lambda --expt-relaxed-constexpr".to_owned(),
-        _ => format!(
-            "clang/bin/clang++ --no-default-config -no-canonical-prefixes --target=x86_64-conda-linux-gnu --sysroot=_gpu_sdk/gcc/sysroot --gcc-toolchain=_gpu_sdk/gcc \
-             --cuda-path=_gpu_sdk/cuda --rocm-path=_gpu_sdk/rocm --offload-device-only --no-gpu-bundle-output -fPIC -fno-addrsig -ffile-prefix-map=/proc/self/cwd=. -ffile-prefix-map=/proc/self/cwd/= -w -cuid={id}"
-        ),
+    let id = || plain::id_of(project, &format!("_objs/{compiler}_{source}/{source}"));
+    let for_clang = || format!("--offload-device-only --no-gpu-bundle-output -cuid={}", id());
+    let (compiler, own) = match compiler {
+        "nvcc" => (Compiler::Nvcc, String::new()),
+        "clang" => (Compiler::Clang, for_clang()),
+        _ => (Compiler::Hip, for_clang()),
     };
-    let line = format!("exec _gpu_sdk/{driver} {options} {source} -o \"$0\"");
-    let path =
-        format!("_gpu_sdk/gcc/bin:_gpu_sdk/cuda/bin:{}", device_code::bundler_path().display());
-    run(Command::new("/bin/sh")
-        .args(["-c", &line])
-        .arg(output)
-        .current_dir(&folder)
-        .env("PWD", "/proc/self/cwd")
-        .env("PATH", path))
-    .ok();
+    let mut options = words(&format!("{own} {options} {source} -o"));
+    options.push(output.display().to_string());
+    Plain::new(project, compiler, &[source]).drive(&options).ok();
 }
 
 /// PTX without the working folder, which we normalise.
@@ -94,18 +70,6 @@ fn without_folder(ptx: &str) -> String {
     ptx.replace("\"/proc/self/cwd/", "\"")
         .replace("\"./", "\"")
         .replace(&as_data("/proc/self/cwd"), &as_data("./././././././"))
-}
-
-/// The lines of a bitcode file as text. With a precompiled header, two helpers of clang's swap places.
-fn sorted_ir(project: &Project, bitcode: &Path) -> Vec<String> {
-    let mut clang = Command::new(project.root.join("gpubuild-out/sdk/hip_clang-21/bin/clang++"));
-    clang.args(
-        "-cc1 -triple amdgcn-amd-amdhsa -disable-llvm-passes -emit-llvm -o - -x ir".split(' '),
-    );
-    let text = run(clang.arg(bitcode)).stdout();
-    let mut lines: Vec<String> = text.lines().skip(1).map(str::to_owned).collect();
-    lines.sort();
-    lines
 }
 
 fn compare(project: &Project, compiler: &str, source: &str, options: &str) {
@@ -123,11 +87,7 @@ fn compare(project: &Project, compiler: &str, source: &str, options: &str) {
             ours(if options.contains("rdc") { "gfx942.bc" } else { "gfx942.hsaco" }),
             oracle("-xhip --offload-arch=gfx942 -c"),
         );
-        if options.contains("rdc") {
-            assert!(sorted_ir(project, &ours) == sorted_ir(project, &expected), "{context}");
-        } else {
-            assert!(fs::read(ours).unwrap() == theirs, "{context}");
-        }
+        assert!(fs::read(ours).unwrap() == theirs, "{context}");
         return;
     }
     let [ptx, cubin] = if compiler == "nvcc" {
@@ -217,7 +177,7 @@ fn hip_with_the_new_driver_and_lto_matches_its_driver() {
     let rules = "hip_library(name = 'hip_k.cu', srcs = ['k.cu'], archs = ['gfx942'], copts = ['--offload-new-driver', '-foffload-lto'])";
     let source = format!("#include <hip/hip_runtime.h>\n{BODY}");
     project.package("", rules, &[("k.cu", &source)]).build(&[]).ok();
-    compare(&project, "hip", "k.cu", "-O2 -foffload-lto");
+    compare(&project, "hip", "k.cu", "-O3 -foffload-lto");
     let [object, bundle] =
         ["o", "fatbin"].map(|end| project.read(&format!("_objs/hip_k.cu/k.cu.{end}")));
     assert!(object.windows(bundle.len()).any(|part| part == bundle));
