@@ -40,8 +40,6 @@ dead_code = "allow"
 fn cargo(package: &Path, args: &[&str], rustc_flags: &[String]) -> Result<Vec<u8>> {
     let output = Command::new(env::var("CARGO")?)
         .args(args)
-        // The outer build has downloaded the same crates.
-        .arg("--offline")
         .arg("--manifest-path")
         .arg(package.join("Cargo.toml"))
         .env("CARGO_TARGET_DIR", package.join("target"))
@@ -51,14 +49,16 @@ fn cargo(package: &Path, args: &[&str], rustc_flags: &[String]) -> Result<Vec<u8
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .stderr(Stdio::inherit())
         .output()?;
-    assert!(output.status.success(), "the step runner does not compile");
-    Ok(output.stdout)
+    output.status.success().then_some(output.stdout).ok_or("Cargo failed on the step runner".into())
 }
 
 /// Options that keep each crate's folder out of the messages of its panics.
 fn without_folders(package: &Path, target: &str) -> Result<Vec<String>> {
     let query = ["metadata", "--format-version=1", "--filter-platform", target];
-    let metadata: serde_json::Value = serde_json::from_slice(&cargo(package, &query, &[])?)?;
+    // The outer build has downloaded the same crates, unless it is an install without `--locked`.
+    let offline = cargo(package, &[&query[..], &["--offline"]].concat(), &[]);
+    let metadata = offline.or_else(|_| cargo(package, &query, &[]))?;
+    let metadata: serde_json::Value = serde_json::from_slice(&metadata)?;
     let remap = |member: &serde_json::Value| {
         let folder = Path::new(member["manifest_path"].as_str()?).parent()?;
         Some(format!("--remap-path-prefix={}={}", folder.display(), member["name"].as_str()?))
@@ -74,12 +74,15 @@ fn main() -> Result<()> {
     fs::create_dir_all(&package)?;
     fs::write(package.join("Cargo.toml"), MANIFEST)?;
     fs::write(package.join("Cargo.lock"), fs::read("Cargo.lock")?)?;
-    // Checkouts may share a target folder, so the link of an earlier build is not kept.
+    // Checkouts may share a target folder, so nothing of an earlier runner is kept.
     let _ = fs::remove_file(package.join("src"));
     std::os::unix::fs::symlink(fs::canonicalize("src/step")?, package.join("src"))?;
 
     let flags = without_folders(&package, &target)?;
-    cargo(&package, &["build", "--profile=runner", "--target", &target], &flags)?;
+    let options = ["--offline", "--package=gpustep", "--profile=runner", "--target", &target];
+    for command in ["clean", "build"] {
+        cargo(&package, &[&[command], &options[..]].concat(), &flags)?;
+    }
     fs::copy(package.join("target").join(&target).join("runner/gpustep"), out.join("gpustep"))?;
     Ok(())
 }

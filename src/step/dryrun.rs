@@ -1,24 +1,36 @@
 //! Reads the commands that a compiler driver prints in place of running them.
 
-/// Splits text as a POSIX shell would, for the quoting that nvcc, clang and GCC use.
-pub fn split(line: &str) -> Vec<String> {
+use super::error::{Result, fail};
+
+/// Splits text at white space that no backslash and none of `quotes` protects.
+fn split_with(text: &str, quotes: &[char]) -> Vec<String> {
     let mut words = Vec::new();
     let mut word: Option<String> = None;
-    let mut quoted = false;
-    let mut chars = line.chars();
+    let mut quote = None;
+    let mut chars = text.chars();
     while let Some(c) = chars.next() {
         match c {
-            '"' => {
-                quoted = !quoted;
+            _ if quote.map_or(quotes.contains(&c), |open| open == c) => {
+                quote = quote.xor(Some(c));
                 word.get_or_insert_default();
             }
             '\\' => word.get_or_insert_default().extend(chars.next()),
-            ' ' | '\n' if !quoted => words.extend(word.take()),
+            _ if c.is_ascii_whitespace() && quote.is_none() => words.extend(word.take()),
             _ => word.get_or_insert_default().push(c),
         }
     }
     words.extend(word);
     words
+}
+
+/// Splits a line as a POSIX shell would, for the quoting that nvcc and clang use.
+fn split(line: &str) -> Vec<String> {
+    split_with(line, &['"'])
+}
+
+/// Splits a response file as GCC and its linker do.
+pub fn split_response_file(text: &str) -> Vec<String> {
+    split_with(text, &['"', '\''])
 }
 
 /// One command of a driver.
@@ -43,11 +55,14 @@ impl Job {
         })
     }
 
-    pub fn set(&mut self, option: &str, value: &str) {
+    /// Replaces the word after `option`.
+    pub fn set(&mut self, option: &str, value: &str) -> Result<()> {
         let at = self.0.iter().position(|word| word == option);
-        if let Some(word) = at.and_then(|at| self.0.get_mut(at + 1)) {
-            value.clone_into(word);
-        }
+        let Some(word) = at.and_then(|at| self.0.get_mut(at + 1)) else {
+            return fail!("with these options, the driver runs {} without `{option}`", self.tool());
+        };
+        value.clone_into(word);
+        Ok(())
     }
 
     /// Removes `option` and the word after it.
@@ -86,6 +101,12 @@ mod tests {
         assert_eq!(jobs.len(), 1);
         assert_eq!(jobs[0].0, ["a b/g++", "-DF=\"x\"", "--cmdline=-v ", "-o", "k.o"]);
         assert_eq!((jobs[0].tool(), jobs[0].value("-o")), ("g++", Some("k.o")));
+    }
+
+    #[test]
+    fn reads_response_files() {
+        let words = split_response_file("'a \"b'\t\"c'd\"\r\ne\\ f ''");
+        assert_eq!(words, ["a \"b", "c'd", "e f", ""]);
     }
 
     proptest! {

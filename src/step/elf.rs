@@ -1,11 +1,13 @@
 //! Reads and patches the objects and archives that the tools make.
 
+use std::fs::File;
+
 use object::{
-    Endianness, Object as _, ObjectSection, ObjectSymbol,
+    Endianness, Object as _, ObjectSection, ObjectSymbol, ReadCache,
     read::{archive::ArchiveFile, elf::ElfFile64},
 };
 
-use super::error::{Result, fail};
+use super::error::{At, Error, Result};
 
 pub struct Object<'a>(ElfFile64<'a, Endianness>);
 
@@ -49,12 +51,23 @@ pub fn members<'a>(path: &str, bytes: &'a [u8]) -> Result<Vec<(String, &'a [u8])
         });
         members.collect::<object::Result<_>>()
     };
-    match ArchiveFile::parse(bytes) {
-        Ok(archive) if archive.is_thin() => {
-            fail!("{path} is a thin archive, which holds no objects; make it without `ar -T`")
-        }
-        archive => archive.and_then(read).or_else(|_| fail!("{path} is a damaged archive")),
-    }
+    ArchiveFile::parse(bytes)
+        .and_then(read)
+        .map_err(|_| Error::Other(format!("{path} is a damaged archive")))
+}
+
+/// The shared libraries that the program at `path` needs. It may be too large to read whole.
+pub fn needed_libraries(path: &str) -> Result<Vec<String>> {
+    let cache = ReadCache::new(File::open(path).at(path)?);
+    let read = || -> object::Result<Vec<String>> {
+        let file = ElfFile64::<Endianness, _>::parse(&cache)?;
+        let name = |library: object::read::ImportLibrary| {
+            String::from_utf8_lossy(library.name()).into_owned()
+        };
+        file.import_libraries()?.map(|library| library.map(name)).collect()
+    };
+    // A link may write another format, or to `/dev/null`.
+    Ok(read().unwrap_or_default())
 }
 
 /// Replaces `old` with `new`, of the same length, in the names of an object's symbols and in the

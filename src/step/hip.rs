@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{
-    clang::{self, Pass},
+    clang,
+    clang_pass::Pass,
     elf,
     error::Result,
     host, link_options, outside, rdc,
@@ -90,7 +91,7 @@ pub fn code_object(sandbox: &Sandbox, pass: &Pass) -> Result<()> {
         .rfind(|option| option.starts_with("-f") && option.contains("offload-lto"));
     let has_lto = lto.is_some_and(|option| option.starts_with("-foffload-lto"));
     let product = if has_lto { "-emit-llvm-bc" } else { "-emit-obj" };
-    pass.run_with(&words!["-S", "-Xclang", product, "-o", tmp("unit.o")])?;
+    pass.run_with(words!["-S", "-Xclang", product, "-o", tmp("unit.o")])?;
     sandbox
         .run(&[sandbox.read_words("linker")?, words!["-o", tmp("hsaco"), tmp("unit.o")]].concat())
 }

@@ -29,7 +29,9 @@ fn all(request: &Request) -> Result<Vec<String>> {
     let mut options = request.all("linkopts").to_vec();
     for option in request.all("dep_linkopts") {
         match option.strip_prefix('@').and_then(|file| find(request, file)) {
-            Some(file) => options.extend(dryrun::split(&fs::read_to_string(&file).at(&file)?)),
+            Some(file) => {
+                options.extend(dryrun::split_response_file(&fs::read_to_string(&file).at(&file)?))
+            }
             None => options.push(option.clone()),
         }
     }

@@ -11,7 +11,7 @@ use std::{
 };
 
 use super::{
-    base_name, dryrun,
+    base_name, dryrun, elf,
     error::{At, Result, fail},
     host, relink, words,
 };
@@ -21,9 +21,11 @@ use super::{
 pub const OPTION: &str = "--wrap-linker=";
 
 /// NVIDIA's libraries that need no C++ runtime, and load none but the driver's.
-const NVIDIA_RUNTIMES: [&str; 5] = [
+const NVIDIA_RUNTIMES: [&str; 7] = [
+    "libcuda.so.1",
     "libcudart.so.",
     "libcudart_static.a",
+    "libnvidia-ml.so.1",
     "libnvptxcompiler_static.a",
     "stubs/libcuda.so",
     "stubs/libnvidia-ml.so",
@@ -43,6 +45,7 @@ enum Shared {
 struct Link<'a> {
     program: &'a str,
     line: Vec<String>,
+    output: String,
     /// The pinned GCC's folder.
     root: &'a str,
     /// Holds our own files until the link is over.
@@ -71,6 +74,7 @@ impl Link<'_> {
         folders.iter().flat_map(paths).find(|path| Path::new(path).exists())
     }
 
+    /// A guess, which spares most such programs a second link.
     fn has_shared_library(&self) -> bool {
         let folders: Vec<&str> =
             self.line.iter().filter_map(|word| word.strip_prefix("-L")).collect();
@@ -119,29 +123,41 @@ impl Link<'_> {
         Command::new(self.program).arg(format!("@{file}")).output().at(self.program)
     }
 
-    /// Links statically, and returns what the calls in the user's code ask for instead.
+    /// What the linker's message `line` asks for, if it is about a symbol that we trace.
+    fn traced(&self, line: &str) -> Option<Shared> {
+        let (start, symbol) = line.rsplit_once(' ')?;
+        let asked = match symbol {
+            _ if LOADERS.contains(&symbol) => Shared::Everything,
+            _ if THREAD_EXITS.contains(&symbol) => Shared::Unwinder,
+            _ => return None,
+        };
+        let Some(start) = start.strip_suffix(": reference to") else {
+            return start.ends_with("definition of").then_some(Shared::Nothing);
+        };
+        // The linker's own path comes before the file's.
+        Some(if self.is_users(start.rsplit(": ").next()?) { asked } else { Shared::Nothing })
+    }
+
+    /// Links statically, and returns what the result and the calls in the user's code ask for instead.
     fn try_static(&self) -> Result<(Output, Shared)> {
-        let symbols = || LOADERS.iter().chain(&THREAD_EXITS);
-        let traces = symbols().map(|symbol| format!("--trace-symbol={symbol}"));
+        let symbols = LOADERS.iter().chain(&THREAD_EXITS);
+        let traces = symbols.map(|symbol| format!("--trace-symbol={symbol}"));
         let mut output = self.run(&Vec::from_iter(self.line.iter().cloned().chain(traces)))?;
         let mut shared = Shared::Nothing;
         for stream in [&mut output.stdout, &mut output.stderr] {
-            let text = String::from_utf8_lossy(stream).into_owned();
-            stream.clear();
+            let text = String::from_utf8_lossy(&std::mem::take(stream)).into_owned();
             for line in text.lines() {
-                // The linker's own path starts the line, and is in the pinned GCC's folder.
-                let (start, symbol) = line.rsplit_once(' ').unwrap_or_default();
-                let file = start.strip_suffix(": reference to");
-                let is_trace = file.is_some() || start.ends_with("definition of");
-                if !is_trace || symbols().all(|traced| *traced != symbol) {
-                    stream.extend(line.bytes().chain(*b"\n"));
-                } else if file
-                    .is_some_and(|file| self.is_users(file.rsplit(": ").next().unwrap_or(file)))
-                {
-                    let is_loader = LOADERS.contains(&symbol);
-                    shared =
-                        shared.max(if is_loader { Shared::Everything } else { Shared::Unwinder });
+                match self.traced(line) {
+                    Some(asked) => shared = shared.max(asked),
+                    None => stream.extend(line.bytes().chain(*b"\n")),
                 }
+            }
+        }
+        if output.status.success() {
+            let glibc = Path::new(self.root).join("sysroot/lib64");
+            let is_users = |name: &String| self.is_users(name) && !glibc.join(name).exists();
+            if elf::needed_libraries(&self.output)?.iter().any(is_users) {
+                shared = Shared::Everything;
             }
         }
         Ok((output, shared))
@@ -178,10 +194,11 @@ impl Link<'_> {
 
 /// `args` with the content of each response file in its place.
 fn expanded(args: &[String]) -> Result<Vec<String>> {
-    let expand = |word: &String| match word.strip_prefix('@') {
-        Some(file) => Ok(dryrun::split(&fs::read_to_string(file).at(file)?)),
-        None => Ok(vec![word.clone()]),
-    };
+    let expand =
+        |word: &String| match word.strip_prefix('@').filter(|file| Path::new(file).is_file()) {
+            Some(file) => Ok(dryrun::split_response_file(&fs::read_to_string(file).at(file)?)),
+            None => Ok(vec![word.clone()]),
+        };
     Ok(args.iter().map(expand).collect::<Result<Vec<_>>>()?.concat())
 }
 
@@ -201,9 +218,9 @@ pub fn wrap(root: &str, command: &[String]) -> Result<ExitCode> {
         false => format!("{output}.link.tmp"),
     };
     fs::create_dir_all(&folder).at(&folder)?;
-    let mut link = Link { program, line, root, folder };
-    let result = link.complete();
-    fs::remove_dir_all(&link.folder).at(&link.folder)?;
+    let mut job = Link { program, output: output.to_owned(), line, root, folder };
+    let result = job.complete();
+    fs::remove_dir_all(&job.folder).at(&job.folder)?;
     let output = result?;
     io::stdout().write_all(&output.stdout).at("standard output")?;
     io::stderr().write_all(&output.stderr).at("standard error")?;

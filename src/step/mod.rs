@@ -4,6 +4,7 @@
 
 mod arch_list;
 mod clang;
+mod clang_pass;
 mod complete;
 mod diagnostics;
 mod dryrun;
@@ -33,20 +34,23 @@ mod scan;
 
 use std::process::ExitCode;
 
-use error::{Result, fail};
+use error::{Error, Result, fail};
 use request::Request;
 use sandbox::Sandbox;
 
 /// Runs the action that the process's arguments describe.
 #[must_use]
 pub fn main() -> ExitCode {
-    let args: Vec<String> = std::env::args().skip(1).collect();
-    let result = match args.first().and_then(|first| first.strip_prefix(linker::OPTION)) {
-        Some(root) => linker::wrap(root, &args[1..]),
-        None => {
-            Request::from_args(args).and_then(|request| run(&request)).map(|()| ExitCode::SUCCESS)
+    let args = std::env::args_os().skip(1).map(|arg| {
+        arg.into_string()
+            .map_err(|arg| Error::Other(format!("{} is not UTF-8; rename it", arg.display())))
+    });
+    let result = args.collect::<Result<Vec<_>>>().and_then(|args| {
+        match args.first().and_then(|first| first.strip_prefix(linker::OPTION)) {
+            Some(root) => linker::wrap(root, &args[1..]),
+            None => run(&Request::from_args(args)?).map(|()| ExitCode::SUCCESS),
         }
-    };
+    });
     result.unwrap_or_else(|error| {
         eprintln!("{}", error.to_string().trim_end());
         ExitCode::FAILURE

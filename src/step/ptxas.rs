@@ -2,7 +2,7 @@
 
 use super::{
     clang,
-    error::Result,
+    error::{Result, fail},
     flags,
     sandbox::{CWD, SDK, Sandbox, TMP, tmp},
     words,
@@ -60,14 +60,15 @@ pub fn fatbinary(sandbox: &Sandbox) -> Result<()> {
         let (kind, role, real_arch) =
             if code == virtual_arch { ("ptx", "ptx", "") } else { ("elf", "cubin", code) };
         let mut inputs = request.inputs(role);
-        if let Some(input) =
+        let Some(input) =
             inputs.find(|input| (input.virtual_arch, input.real_arch) == (virtual_arch, real_arch))
-        {
-            let name = tmp(&format!("{virtual_arch}.{code}.{role}"));
-            sandbox.link(input.path, &name)?;
-            let number = code.rsplit('_').next().unwrap_or(code);
-            command.push(format!("--image3=kind={kind},sm={number},file={name}"));
-        }
+        else {
+            return fail!("the action has no {role} for {code}");
+        };
+        let name = tmp(&format!("{virtual_arch}.{code}.{role}"));
+        sandbox.link(input.path, &name)?;
+        let number = code.rsplit('_').next().unwrap_or(code);
+        command.push(format!("--image3=kind={kind},sm={number},file={name}"));
     }
     command.extend(flags::fatbinary_options(request));
     sandbox.run(&command)

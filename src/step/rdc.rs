@@ -61,8 +61,8 @@ pub fn archives(sandbox: &Sandbox) -> Result<Vec<Archive>> {
     let mut archives: Vec<Archive> = Vec::new();
     for path in own.chain(request.all("dep_archives").iter().cloned()).chain(named) {
         let bytes = fs::read(&path).at(&path)?;
-        // A linker script may have the name of an archive.
-        if !bytes.starts_with(b"!<") || archives.iter().any(|archive| archive.path == path) {
+        // A linker script or a thin archive has no members to read.
+        if !bytes.starts_with(b"!<arch>") || archives.iter().any(|archive| archive.path == path) {
             continue;
         }
         let mut objects = elf::members(&path, &bytes)?;

@@ -141,13 +141,20 @@ fn shared_libraries_behave_as_a_part_of_any_program() {
 fn a_module_prints_in_a_process_that_has_no_cxx() {
     let project = Project::shared(Engine::Bazel);
     let rules = r#"cc_binary(name = "libmodule.so", srcs = ["module.cc"], linkshared = True)
+        cc_binary(name = "libwhole.so", srcs = ["module.cc"], linkopts = ["-static-libstdc++"], linkshared = True)
         cc_binary(name = "main", srcs = ["main.c"])"#;
     let module = "#include <iostream>\nstatic bool printed = !!(std::cout << 1.5 << std::flush);";
     let main = "#include <dlfcn.h>\nint main(int count, char** args) { return !dlopen(args[1], RTLD_NOW); }";
     project.package("streams", rules, &[("module.cc", module), ("main.c", main)]);
     project.build(&["//streams:all"]).ok();
-    let mut program = Command::new(project.bin("streams/main"));
-    assert_eq!(run(program.arg(project.bin("streams/libmodule.so"))).ok(), "1.5");
+    for (module, is_shared) in [("streams/libmodule.so", true), ("streams/libwhole.so", false)] {
+        let mut program = Command::new(project.bin("streams/main"));
+        assert_eq!(run(program.arg(project.bin(module))).ok(), "1.5");
+        assert_eq!(
+            holds(&device_code::section(&project.bin(module), ".dynstr"), "libstdc++.so.6"),
+            is_shared
+        );
+    }
 }
 
 fn a_program_shares_its_runtime_with_what_it_loads(project: &Project) {
@@ -155,13 +162,16 @@ fn a_program_shares_its_runtime_with_what_it_loads(project: &Project) {
     let rules = format!(
         r#"cc_binary(name = "loader", srcs = ["main.cc", "api.h"])
         cuda_binary(name = "cuda_loader", srcs = ["main.cc", "api.h"], archs = ["sm_80"])
-        cc_binary(name = "linked", srcs = ["main.cc", "api.h"], defines = ["LINKED"], linkopts = ["-L{0}", "-lother", "-Wl,-rpath,{0}"])"#,
+        cc_binary(name = "linked", srcs = ["main.cc", "api.h"], defines = ["LINKED"], linkopts = ["-L{0}", "-lother", "-Wl,-rpath,{0}"])
+        cc_binary(name = "oddly_linked", srcs = ["main.cc", "api.h"], defines = ["LINKED"], linkopts = ["-Wl,--library-path={0},--library=other,-rpath,{0}"])"#,
         folder.display()
     );
     project.package("loading", &rules, &FILES);
     build_with_another_gcc(&folder, "-shared -fPIC library.cc -o libother.so");
     project.build(&["//loading:all"]).ok();
-    for program in ["loading/loader", "loading/cuda_loader", "loading/linked"] {
+    for program in
+        ["loading/loader", "loading/cuda_loader", "loading/linked", "loading/oddly_linked"]
+    {
         let mut program = Command::new(project.bin(program));
         assert_eq!(run(program.arg(folder.join("libother.so"))).ok(), EXPECTED);
     }

@@ -12,14 +12,13 @@ const SOURCE: &str = r#"#ifdef __HIP__
 #endif
 #include <cstdio>
 #include <typeinfo>
-void remember(const std::type_info&);
+void remember(const std::type_info&, void (*)());
 namespace { struct Step { static constexpr int value = VALUE; }; __device__ int sum; }
 template <class T> __global__ void k() { sum += T::value; }
 template <class T> int value() { return T::value; }
-static int started = (remember(typeid(Step)), std::printf("value - %d\n", value<Step>()));
-static const void* volatile used = (const void*)&k<Step>;"#;
+static int started = (remember(typeid(Step), k<Step>), std::printf("value - %d\n", value<Step>()));"#;
 const MAIN: &str = "#include <cstdio>\n#include <typeinfo>\nstatic const std::type_info* types[2];\n\
-    void remember(const std::type_info& type) { types[!!types[0]] = &type; }\n\
+    void remember(const std::type_info& type, void (*)()) { types[!!types[0]] = &type; }\n\
     int main() { std::printf(\"equal - %d\\n\", *types[0] == *types[1]); }";
 
 fn two_builds_of_one_label_keep_their_kernels(project: &Project) {
@@ -52,7 +51,7 @@ fn two_builds_of_one_label_keep_their_kernels(project: &Project) {
     {
         let recording = recording::record(project, &program, 1);
         let mut values = recording.printed("value");
-        values.sort();
+        values.sort_unstable();
         assert_eq!(values, ["1", "2"], "{program}");
         // Plain clang takes the types of any two anonymous namespaces for equal, if their names are.
         assert!(!program.contains("nvcc") || recording.printed("equal") == ["0"], "{program}");

@@ -55,7 +55,7 @@ fn rocthrust_compiles(project: &Project) {
 }
 
 #[test]
-#[ignore = "downloads 3 GB; docs/sdks.md has the command"]
+#[ignore = "downloads 3 GB; docs/testing.md has the command"]
 fn every_cuda_library_links_and_loads() {
     let project = Project::new("all-libraries", crate::support::Engine::Gpubuild);
     let libraries = [

@@ -87,7 +87,7 @@ fn mistakes_in_tags_are_as_recorded() {
 }
 
 #[test]
-#[ignore = "takes minutes; docs/sdks.md has the command"]
+#[ignore = "takes minutes; docs/testing.md has the command"]
 fn every_cuda_version_locks_and_builds_the_examples() {
     let versions = ["12.4", "12.6", "12.8", "12.9", "13.0", "13.1", "13.2"];
     let project = Project::new("versions", Engine::Gpubuild);

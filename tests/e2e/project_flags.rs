@@ -145,7 +145,7 @@ fn split_debug_information_is_kept(project: &Project) {
         "",
         "volatile int a_local_variable = 1; return a_local_variable;",
     );
-    check(project, "split", &copts("-g -gsplit-dwarf"), "321");
+    check(project, "split", &format!("-c opt {}", copts("-g -gsplit-dwarf")), "321");
     for compiler in COMPILERS {
         let file = format!("split/_objs/{compiler}_lib/a.cu.dwo");
         assert_has(&debug_strings(&project.bin(&file)), &["a_local_variable"]);

@@ -18,7 +18,7 @@ def _attribute(kind):
 attr = struct(**{kind: _attribute(kind) for kind in ["bool", "int", "label", "label_list", "string", "string_list"]})
 def rule(attrs, **rest):
     return {name: value for name, value in attrs.items() if not name.startswith("_")}
-CcInfo, Label, gpu_rule, with_own_options = None, None, None, None
+CcInfo, Label, forward_defines, gpu_rule, with_own_options = None, None, None, None, None
 CC_RULE, CUDA_FLAGS, HOST_COMPILER = {}, {}, {}
 "#;
 

@@ -95,12 +95,17 @@ fn another_checkout_builds_the_same_runner() {
         .into_iter()
         .map(Result::unwrap)
         .filter(|entry| entry.file_type().is_file());
-    for source in sources.map(walkdir::DirEntry::into_path).chain([repository().join("build.rs")]) {
+    for source in sources
+        .map(walkdir::DirEntry::into_path)
+        .chain(["build.rs", "Cargo.lock"].map(|name| repository().join(name)))
+    {
         let copy = checkout.path().join(source.strip_prefix(repository()).unwrap());
         fs::create_dir_all(copy.parent().unwrap()).unwrap();
         fs::copy(source, copy).unwrap();
     }
-    let manifest = "[package]\nname = 'other'\nedition = '2024'\n[workspace]\n";
+    let manifest = "[package]\nname = 'other'\nedition = '2024'\n[workspace]\n\
+        [dependencies]\nobject = { version = '0.41', default-features = false, features = ['read_core'] }\n\
+        [build-dependencies]\nserde_json = '*'\n";
     fs::write(checkout.path().join("Cargo.toml"), manifest).unwrap();
     fs::write(checkout.path().join("src/lib.rs"), "").unwrap();
     run(Command::new(env!("CARGO"))

@@ -1,7 +1,7 @@
 //! Makes `libstdc++_nonshared.a`: the part of the pinned libstdc++ that old ones lack.
 //!
 //! A shared library must use its process's one libstdc++, which may be older than our compiler. Linked
-//! before `libstdc++.so.6`, this archive leaves it only the symbols of manylinux_2_28 to provide.
+//! before `libstdc++.so.6`, this archive leaves it only the symbols of `manylinux_2_28` to provide.
 
 use std::{collections::HashMap, io::Cursor};
 

@@ -53,9 +53,9 @@ fn run_front_end(sandbox: &Sandbox, role: &str) -> Result<()> {
     let source = portable(sandbox.request.one("src_name")?);
     let mut job = Job(sandbox.read_words(role)?);
     sandbox.write(&tmp("module_id"), job.value(MODULE_ID_FILE).unwrap_or_default())?;
-    job.set(MODULE_ID_FILE, &tmp("module_id"));
-    job.set("--orig_src_file_name", &source);
-    job.set("--orig_src_path_name", &source);
+    job.set(MODULE_ID_FILE, &tmp("module_id"))?;
+    job.set("--orig_src_file_name", &source)?;
+    job.set("--orig_src_path_name", &source)?;
     sandbox.run(&job.0)
 }
 
@@ -64,9 +64,9 @@ fn run_front_end(sandbox: &Sandbox, role: &str) -> Result<()> {
 /// nvcc derives the module id in a pass that all others await. Ours takes the place of its file's name.
 fn hand_on(sandbox: &Sandbox, pack: &Pack, role: &str, mut job: Job, stub: &str) -> Result<()> {
     job.0.retain(|word| word != "--gen_module_id_file");
-    job.set(MODULE_ID_FILE, &identity::module_id(&pack.id, &pack.source));
-    job.set("--orig_src_path_name", UNIT);
-    job.set("--stub_file_name", stub);
+    job.set(MODULE_ID_FILE, &identity::module_id(&pack.id, &pack.source))?;
+    job.set("--orig_src_path_name", UNIT)?;
+    job.set("--stub_file_name", stub)?;
     sandbox.write_words(role, &job.0)
 }
 
@@ -102,8 +102,8 @@ pub fn preprocess_device(sandbox: &Sandbox) -> Result<()> {
     run_preprocessor(sandbox, &pack, &jobs, &text, "preprocessed")?;
 
     let mut cicc = jobs.find("cicc", |job| job.tool() == "cicc" && job.has(&tmp(&text)))?;
-    cicc.set("--gen_c_file_name", &tmp("unit.c"));
-    cicc.set("--gen_device_file_name", &tmp("unit.gpu"));
+    cicc.set("--gen_c_file_name", &tmp("unit.c"))?;
+    cicc.set("--gen_device_file_name", &tmp("unit.gpu"))?;
     hand_on(sandbox, &pack, "cicc", cicc, &tmp(STUB))?;
     let ptxas = jobs.find("ptxas", |job| job.tool() == "ptxas" && job.has("-o"))?;
     sandbox.write_words("assembler", &ptxas.0)
@@ -149,7 +149,7 @@ pub fn ptxas(sandbox: &Sandbox) -> Result<()> {
         _ => vec![word],
     };
     let mut job = Job(sandbox.read_words("assembler")?.into_iter().flat_map(complete).collect());
-    job.set("-o", &tmp(&cubin_name(virtual_arch, real_arch)));
+    job.set("-o", &tmp(&cubin_name(virtual_arch, real_arch)))?;
     sandbox.link_input("ptx", &format!("{virtual_arch}.ptx"))?;
     sandbox.run(&job.0)?;
     sandbox.keep(&tmp(&cubin_name(virtual_arch, real_arch)), "cubin")

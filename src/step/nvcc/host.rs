@@ -17,8 +17,8 @@ const FATBIN_START: &str = r#""fatbinData:\n""#;
 const FATBIN_END: &str = r#"".text\n""#;
 
 /// cudafe++ writes the user's code anew, with casts and declarations that these warn of.
-const STYLE_WARNINGS: [&str; 4] =
-    ["old-style-cast", "redundant-decls", "useless-cast", "zero-as-null-pointer-constant"];
+const STYLE_WARNINGS: [&str; 3] =
+    ["old-style-cast", "redundant-decls", "zero-as-null-pointer-constant"];
 
 /// Writes the C file that fatbinary would, with the content of `file` as its data.
 fn write_fatbin_source(sandbox: &Sandbox, file: &str) -> Result<()> {
@@ -74,7 +74,7 @@ pub fn compile(sandbox: &Sandbox) -> Result<()> {
         // In a preprocessed file, they are expected.
         let text = tmp("host.ii");
         sandbox.run(&[job.0.clone(), words!["-E", "-w", "-o", text]].concat())?;
-        job.set("-x", "c++-cpp-output");
+        job.set("-x", "c++-cpp-output")?;
         job.0.iter_mut().filter(|word| **word == source).for_each(|word| word.clone_from(&text));
     }
     host::compile_object(sandbox, job.0, |command| sandbox.run(command))?;

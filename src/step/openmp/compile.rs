@@ -76,7 +76,7 @@ fn run_pass(sandbox: &Sandbox, job: Job) -> Result<()> {
 pub fn host_ir(sandbox: &Sandbox) -> Result<()> {
     let pack = unpack(sandbox)?;
     let mut job = find(jobs(sandbox, &pack, Side::Host, ANY_ARCH)?, "-emit-llvm-bc")?;
-    job.set("-o", &tmp("host_ir"));
+    job.set("-o", &tmp("host_ir"))?;
     run_pass(sandbox, job)
 }
 
@@ -84,8 +84,8 @@ pub fn device(sandbox: &Sandbox) -> Result<()> {
     let arch = sandbox.request.one("virtual_arch")?;
     let pack = unpack(sandbox)?;
     let mut job = find(jobs(sandbox, &pack, Side::Device, arch)?, "-fopenmp-is-target-device")?;
-    job.set("-fopenmp-host-ir-file-path", &sandbox.link_input("host_ir", "host.bc")?);
-    job.set("-o", &tmp("device_code"));
+    job.set("-fopenmp-host-ir-file-path", &sandbox.link_input("host_ir", "host.bc")?)?;
+    job.set("-o", &tmp("device_code"))?;
     run_pass(sandbox, job)
 }
 

@@ -58,7 +58,9 @@ pub fn link_stub(sandbox: &Sandbox) -> Result<()> {
         let file = tmp(&format!("{arch}.package"));
         write_package(sandbox, &[(arch, input.path)], true, &file)?;
         let package = sandbox.read(&file)?;
-        let start = position(&package, b"\x7fELF").unwrap_or_default();
+        let Some(start) = position(&package, b"\x7fELF") else {
+            return fail!("the device link for {arch} made no ELF file; check its `linkopts`");
+        };
         let _ = writeln!(
             assembly,
             ".pushsection {SECTION},\"a\",@{SECTION_TYPE}\n.p2align 3\n{arch}_package: .incbin \"{file}\"\n.popsection"

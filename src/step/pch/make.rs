@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use super::{
-    layers::{Layer, include_pch, layers, role, write_source},
+    layers::{Layer, PRELUDE, include_pch, layers, role, write_source},
     words::{collect_words, write_words},
 };
 use crate::step::{
-    clang,
+    clang, dryrun,
     error::{Error, Result},
     flags, hip, includes, outside, ptxas,
     sandbox::{Sandbox, tmp},
@@ -55,6 +55,14 @@ fn forbids_precompiling(option: &str) -> bool {
     is_full_debug || reads_more.iter().chain(&keeps_unused).any(|start| option.starts_with(start))
 }
 
+/// Whether `driver` takes its options, and compiles in one job. Some options make it use several.
+fn runs_one_job(sandbox: &Sandbox, driver: &[String]) -> Result<bool> {
+    let source = write_source(sandbox, PRELUDE.name, PRELUDE.header)?;
+    let command = precompile([driver.to_vec(), words!["-###"]].concat(), &source, PRELUDE.name);
+    let plan = unless_rejected(sandbox.capture(&command))?;
+    Ok(plan.is_some_and(|plan| dryrun::clang_jobs(&plan).len() == 1))
+}
+
 /// Precompiles `source`, and says whether that went without a message, which no pass would repeat.
 fn try_to_precompile(
     sandbox: &Sandbox,
@@ -66,7 +74,7 @@ fn try_to_precompile(
         // A mistake in the options shows again where nothing is written. Anything else is the
         // machine's, and must not be cached as a result.
         Err(error @ Error::Rejected(_)) => {
-            let check = [command, &words!["-fsyntax-only", source]].concat();
+            let check = [command.to_vec(), words!["-fsyntax-only", source]].concat();
             unless_rejected(sandbox.capture(&check))?.map_or(Ok(false), |_| Err(error))
         }
         result => result.map(|output| output.is_empty()),
@@ -92,7 +100,9 @@ pub fn prelude(sandbox: &Sandbox) -> Result<()> {
     let mut words: HashSet<String> = includes::identifiers(&macros).map(str::to_owned).collect();
     // With one, clang emits its own helpers in another order, which bitcode keeps.
     let keeps_order = request.output("linker").is_some() && request.has_feature("rdc");
-    let mut is_possible = !keeps_order && !driver.iter().any(|option| forbids_precompiling(option));
+    let mut is_possible = !keeps_order
+        && !driver.iter().any(|option| forbids_precompiling(option))
+        && runs_one_job(sandbox, &driver)?;
     for &Layer { name, below, header } in layers(request) {
         let source = write_source(sandbox, name, header)?;
         let listing = [outside::cc1_options(request), words!["-sys-header-deps"]].concat();

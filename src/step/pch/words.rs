@@ -66,8 +66,8 @@ impl Words {
         };
         let shadows = |file: &str| scan::is_found_as(file, &folders, is_included);
         let has_outside_folder = folders.iter().any(|folder| folder.starts_with('/'));
-        // The layers are shared by all arch lists, so their files must not look at the list.
-        let sees_arch_list = self.has(arch_list::MACRO);
+        // The layers are shared by all arch lists, so they must not look at the list.
+        let sees_arch_list = !pack.arch_list.is_empty() && self.has(arch_list::MACRO);
         !self.0.is_empty()
             && !has_outside_folder
             && !sees_arch_list

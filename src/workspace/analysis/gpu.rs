@@ -199,7 +199,11 @@ impl Analyzer<'_> {
                     .link_marker_options
                     .map(|option| Link::Option(option.replace("{marker}", marker))),
             );
-            parts.push(Link::DeviceLink { file, recipe, marker: marker.to_owned() });
+            parts.push(Link::DeviceLink {
+                file,
+                recipe: Box::new(recipe),
+                marker: marker.to_owned(),
+            });
         }
         let is_whole = attributes.is_true("alwayslink")?;
         parts.extend(

@@ -41,7 +41,7 @@ pub enum Link {
     /// The archive with a device link's result, how it was made, and the symbol that stands for it.
     DeviceLink {
         file: File,
-        recipe: File,
+        recipe: Box<File>,
         marker: String,
     },
     /// The files of an SDK that match a pattern.

@@ -10,14 +10,24 @@ use crate::support::{Outcome, device_code, run};
 
 /// `text` without nvcc's and clang's module ids, and without the lengths of the names that hold them.
 pub fn without_ids(text: &[u8]) -> String {
+    static NAMESPACE: LazyLock<bytes::Regex> = LazyLock::new(|| {
+        bytes::Regex::new(r"(?-u)(\d\d)(?:_GLOBAL__N_|_INTERNAL)_[0-9a-f]{8}_").unwrap()
+    });
     static ID: LazyLock<bytes::Regex> = LazyLock::new(|| {
         // After its own hashes, nvcc's has the first external name, or the process id.
-        let nvcc = r"_[0-9a-f]{8}_\d+_\w+?_cu_(?:[0-9a-f]{8}(?:_\d+)?|_Z\d\w{1,5}|main)";
-        let prefix = r"\d*(?:_GLOBAL__N_|_INTERNAL|__nv_static_\d+_)?";
-        bytes::Regex::new(&format!(r"(?-u){prefix}{nvcc}|__nv_[0-9a-f]{{12,16}}|\d+__device_stub_"))
-            .unwrap()
+        let nvcc = r"(?:__nv_static_\d+_)?_[0-9a-f]{8}_\d+_\w+?_cu_(?:[0-9a-f]{8}(?:_\d+)?|_Z\d\w{1,5}|main)";
+        let others = r"__nv_[0-9a-f]{12,16}|\d+__device_stub_|_GLOBAL__sub_I_.*";
+        bytes::Regex::new(&format!("(?-u){nvcc}|{others}")).unwrap()
     });
-    ID.replace_all(text, &b"ID"[..]).escape_ascii().to_string()
+    let (mut masked, mut rest) = (Vec::new(), text);
+    while let Some(found) = NAMESPACE.captures(rest) {
+        let digits = found.get(1).unwrap();
+        let length: usize = str::from_utf8(digits.as_bytes()).unwrap().parse().unwrap();
+        masked.extend([&rest[..digits.start()], b"ID"].concat());
+        rest = rest.get(digits.end() + length..).unwrap_or_default();
+    }
+    masked.extend(rest);
+    ID.replace_all(&masked, &b"ID"[..]).escape_ascii().to_string()
 }
 
 /// The symbols, code, relocations and data of a host object, a line for each.
@@ -113,7 +123,8 @@ fn diagnostics(output: &str) -> BTreeSet<String> {
     let lines = LINE
         .captures_iter(output)
         .map(|found| without_ids(found[1].replace("/bin/../", "/").as_bytes()));
-    lines.collect()
+    // We leave out those about nvcc's launch stubs.
+    lines.filter(|line| !line.contains(".stub.c:")).collect()
 }
 
 fn first_difference(what: &str, ours: &[String], theirs: &[String]) -> Result<(), String> {

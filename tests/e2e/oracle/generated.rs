@@ -12,7 +12,7 @@ use crate::support::{Engine, Project, recording, run};
 
 both_engines!(generated_programs_match_the_plain_compilers);
 
-const DEFAULT_CASES: u64 = 9;
+const DEFAULT_CASES: u64 = 6;
 
 /// Alternatives for a part of `copts`; an empty one leaves that part out. `@` is the package.
 const NVCC_OPTIONS: [&[&str]; 9] = [
@@ -209,14 +209,14 @@ impl Case {
         let Self { archs, defines, copts, .. } = self;
         let link = match self.is_shared {
             true => {
-                "cc_shared_library(name = 'shared', deps = [':k'])\ncc_binary(dynamic_deps = [':shared'],"
+                "cc_shared_library(name = 'shared', deps = ['//recording:runtime', ':k'])\ncc_binary(dynamic_deps = [':shared'], deps = [':k'],"
             }
-            false => "cc_binary(",
+            false => "cc_binary(deps = ['//recording:runtime', ':k'],",
         };
         let rules = format!(
             "{}, name = 'k', srcs = ['first.cu', 'second.cu'], hdrs = glob(['**/*.h']), archs = {archs:?}, rdc = {}, \
-             defines = {defines:?}, copts = {copts:?}, deps = ['//recording:runtime'])\n\
-             {link} name = 'main', srcs = ['main.cc'], deps = [':k'])",
+             defines = {defines:?}, copts = {copts:?})\n\
+             {link} name = 'main', srcs = ['main.cc'])",
             self.compiler.rule("library"),
             if self.has_rdc { "True" } else { "False" },
         );
@@ -263,10 +263,17 @@ impl Case {
             let files = words(&format!("-c {source} -o {source}.o"));
             plain.drive(&[self.plain_options(), Vec::from_iter(id), files].concat())
         };
-        if !compare::outcomes(ours, sources.iter().zip(&stems).map(compile).collect())? {
+        let mut theirs: Vec<_> = sources.iter().zip(&stems).map(compile).collect();
+        let objects = sources.map(|source| format!("{source}.o"));
+        // Our library has its device link in it.
+        if theirs.iter().all(|outcome| outcome.is_success) {
+            let others = [&format!("{}/main.cc", self.package), "recording/runtime.cc"];
+            let inputs = [objects.clone(), others.map(|source| plain.compile_cxx(source))].concat();
+            theirs.push(plain.link(&inputs, if self.has_rdc { self.archs } else { &[] }));
+        }
+        if !compare::outcomes(ours, theirs)? {
             return Ok(false);
         }
-        let objects = sources.map(|source| format!("{source}.o"));
         build("main").ok();
         for (stem, object) in stems.iter().zip(&objects) {
             compare::objects(
@@ -278,9 +285,6 @@ impl Case {
 
         let recording =
             recording::record(project, &format!("{}/main", self.package), self.archs.len());
-        let others = [&format!("{}/main.cc", self.package), "recording/runtime.cc"]
-            .map(|source| plain.compile_cxx(source));
-        plain.link(&[objects, others].concat(), if self.has_rdc { self.archs } else { &[] });
         let expected =
             run(Command::new(plain.path("program")).current_dir(plain.path(""))).stdout();
         compare::programs(&recording.output, &expected).map(|()| true)

@@ -136,7 +136,7 @@ impl Plain {
     }
 
     /// Links `inputs` into the file `program`, with a device link for `archs` if there are any.
-    pub fn link(&self, inputs: &[String], archs: &[&str]) {
+    pub fn link(&self, inputs: &[String], archs: &[&str]) -> Outcome {
         let gcc = format!("_gpu_sdk/gcc/bin/g++ {SYSROOT} -static-libgcc -static-libstdc++");
         let mut inputs = inputs.to_vec();
         let objects =
@@ -146,19 +146,22 @@ impl Plain {
                 compiler.arch_options(archs).into_iter().filter(|option| !option.starts_with("-x")),
             )
         };
+        let mut device_link = None;
         if self.compiler == Compiler::Hip && !archs.is_empty() {
             // With `-r`, it stops before the host's link, which needs libraries that it lacks.
             let options = words("--hip-link -fgpu-rdc -no-hip-rt -nostdlib -r -o linked.o");
-            self.drive(&[options, archs_for(Compiler::Hip), objects.clone()].concat()).ok();
+            device_link =
+                Some(self.drive(&[options, archs_for(Compiler::Hip), objects.clone()].concat()));
             inputs.retain(|input| !objects.contains(input));
             inputs.insert(0, "linked.o".to_owned());
         } else if !archs.is_empty() {
             let options =
                 [words("-dlink -o linked.o"), archs_for(Compiler::Nvcc), objects].concat();
-            self.run(&Compiler::Nvcc.driver(), &options).ok();
+            device_link = Some(self.run(&Compiler::Nvcc.driver(), &options));
             inputs.push("linked.o".to_owned());
         }
-        self.run(&gcc, &[inputs, words("-o program -lpthread")].concat()).ok();
+        let failure = device_link.filter(|outcome| !outcome.is_success);
+        failure.unwrap_or_else(|| self.run(&gcc, &[inputs, words("-o program -lpthread")].concat()))
     }
 
     /// Compiles C++ with the pinned GCC.

@@ -65,13 +65,13 @@ fn samples_match(compiler: Compiler) {
 }
 
 #[test]
-#[ignore = "takes ten minutes; docs/testing.md has the command"]
+#[ignore = "takes 15 minutes; docs/testing.md has the command"]
 fn nvcc_matches_its_driver_on_nvidias_samples() {
     samples_match(Compiler::Nvcc);
 }
 
 #[test]
-#[ignore = "takes ten minutes; docs/testing.md has the command"]
+#[ignore = "takes 15 minutes; docs/testing.md has the command"]
 fn clang_matches_its_driver_on_nvidias_samples() {
     samples_match(Compiler::Clang);
 }

@@ -37,7 +37,7 @@ macro_rules! both_engines {
 /// A finished command.
 pub struct Outcome {
     command: String,
-    is_success: bool,
+    pub is_success: bool,
     stdout: String,
     stderr: String,
 }
