@@ -115,7 +115,16 @@ fn groups_that_share_a_library_share_its_variables(project: &Project) {
         int main() { int first = left(), second = right(); printf(\"%d %d %d\", first, second, counter); }";
     let files =
         [("base.c", &*declared("int counter = 10;")), ("count.c", &count), ("main.c", main)];
-    project.package("shared_base", rules, &files).build(&["//shared_base:main"]).ok();
+    project
+        .package("shared_base", rules, &files)
+        .build(&[
+            "--features=gpu_fast_math",
+            "--copt=-flto",
+            "--copt=-fcf-protection",
+            "--linkopt=-flto",
+            "//shared_base:main",
+        ])
+        .ok();
     let mut program = Command::new(project.bin("shared_base/main"));
     assert_eq!(run(program.env_clear().env("OMP_TARGET_OFFLOAD", "mandatory")).ok(), "11 12 10");
     assert_eq!(images(project, "shared_base/main").len(), 2);

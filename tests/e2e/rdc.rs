@@ -116,7 +116,10 @@ fn overlapping_groups_become_one(project: &Project) {
     for objects in ["False", "True"] {
         package(project, "overlap", &rules.replace("OBJECTS", objects));
         project.write("overlap/side.cu", "#include \"all.h\"\n__global__ void side() { base(); }");
-        project.build(&["//overlap:all"]).ok();
+        // With path mapping, a device link and the program's link know its files by different paths.
+        let is_mapped = project.engine == Engine::Bazel && objects == "True";
+        let option = if is_mapped { "--experimental_output_paths=strip" } else { "-k" };
+        project.build(&[option, "//overlap:all"]).ok();
         for compiler in COMPILERS {
             let mut recording = recording::record(project, &format!("overlap/{compiler}"), 1);
             recording.kernels.sort();
