@@ -20,7 +20,7 @@ mod link_options;
 mod linker;
 mod nvcc;
 mod openmp;
-mod outside;
+pub mod outside;
 mod own_toolchain;
 mod pack;
 mod pch;

@@ -13,7 +13,7 @@ const CURE: &str = "Declare the headers in a `cc_library` with `hdrs` and `inclu
     `deps`; under Bazel, `new_local_repository` can hold one for a folder of the machine.";
 
 /// The parts of `path` without `.` and `..`; `None` if it climbs above its start.
-fn parts(path: &str) -> Option<Vec<&str>> {
+pub fn parts(path: &str) -> Option<Vec<&str>> {
     let mut parts = Vec::new();
     for part in path.split('/').filter(|part| !matches!(*part, "" | ".")) {
         if part == ".." {

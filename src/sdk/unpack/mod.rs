@@ -26,7 +26,10 @@ use super::{
     recipe::{Layout, LayoutRule, Supplier},
     sources::local,
 };
-use crate::step::includes::{self, IDENTITY, INCLUDE_INDEX, Include};
+use crate::step::{
+    includes::{self, IDENTITY, INCLUDE_INDEX, Include},
+    outside,
+};
 
 /// An archive may unpack to this many times its size, plus [`EXPANSION_ALLOWANCE`].
 const EXPANSION_FACTOR: u64 = 100;
@@ -86,14 +89,7 @@ impl<'a> Matcher<'a> {
 
 /// Resolves `.` and `..`; `None` if the path leaves the folder that it is relative to.
 pub fn normalized(path: &str) -> Option<String> {
-    let mut parts = Vec::new();
-    for part in path.split('/').filter(|part| !matches!(*part, "" | ".")) {
-        if part == ".." {
-            parts.pop()?;
-        } else {
-            parts.push(part);
-        }
-    }
+    let parts = outside::parts(path)?;
     (!path.starts_with('/')).then(|| parts.join("/"))
 }
 

@@ -32,9 +32,10 @@ pub fn options(request: &Request) -> Vec<String> {
     }
 }
 
-/// A message about a precompiled file would show another chain of includes.
+/// A message about a precompiled file would show another chain of includes. Notes show none.
 pub fn changes_messages(output: &str) -> bool {
-    output.contains(SDK) || output.contains(TMP)
+    let mut messages = output.lines().filter(|line| !line.contains(": note: "));
+    output.contains(TMP) || messages.any(|line| line.contains(SDK))
 }
 
 /// Whether `module` defines a function of the C++ library that calls one which is no intrinsic.
@@ -71,4 +72,32 @@ pub fn may_hide_error(sandbox: &Sandbox, pack: &Pack) -> Result<bool> {
     let Some(file) = file else { return Ok(true) };
     let module = fs::read(file.at(FOLDER)?.path()).at(FOLDER)?;
     Ok(has_library_call(&String::from_utf8_lossy(&module)) || names_constant_strings(request, pack))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_note_about_an_sdk_changes_no_message() {
+        let note =
+            "k.cu:2:1: warning: deprecated\n_gpu_sdk/cuda/include/a.h:9:8: note: declared here";
+        let warning =
+            "In file included from k.cu:1:\n_gpu_sdk/cuda/include/a.h:9:8: warning: unused";
+        assert_eq!([note, warning].map(changes_messages), [false, true]);
+    }
+
+    #[test]
+    fn only_a_call_from_the_cxx_library_is_suspect() {
+        let module = |name: &str, callee: &str| {
+            format!(
+                "\ndefine void @{name}() {{\n  call void @{callee}()\n}}\ndefine void @k() {{\n  call void @f()\n}}\n"
+            )
+        };
+        let cases = [("_ZNSt1aEv", "wcslen"), ("_ZNSt1aEv", "llvm.trap"), ("_Z3ownv", "wcslen")];
+        assert_eq!(
+            cases.map(|(name, callee)| has_library_call(&module(name, callee))),
+            [true, false, false]
+        );
+    }
 }
