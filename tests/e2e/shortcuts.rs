@@ -2,7 +2,9 @@
 
 use std::{fs, process::Command};
 
-use crate::support::{Engine, GPUBUILD, Project, recording, run};
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
+
+use crate::support::{Engine, GPUBUILD, Outcome, Project, recording, run};
 
 both_engines!(
     an_option_may_use_a_macro_of_the_target,
@@ -149,27 +151,46 @@ fn managed_variables_are_refused_where_they_would_be_ignored(project: &Project) 
     project.build(&["//managed:clang"]).fails_with(&["managed/k.cu:5", "compiler = 'nvcc'"]);
 }
 
+/// Builds with no file allowed to grow past `blocks` of 512 bytes.
+fn build_with_little_room(project: &Project, blocks: u64) -> Outcome {
+    if project.engine == Engine::Gpubuild {
+        // With the signal ignored, a write past the limit fails as on a full disk.
+        let script = format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$0\" build -k");
+        return run(Command::new("/bin/sh")
+            .args(["-c", &script, GPUBUILD])
+            .current_dir(&project.root));
+    }
+    // Bazel's actions inherit the server's limit, but not an ignored signal.
+    let server = run(project.bazel().args(["info", "server_pid"])).stdout();
+    let server = Pid::from_raw(server.trim().parse().unwrap());
+    let limit = Rlimit { current: Some(blocks * 512), maximum: None };
+    let before = prlimit(server, Resource::Fsize, limit).unwrap();
+    let outcome = project.build(&["-k", "//:all"]);
+    prlimit(server, Resource::Fsize, before).unwrap();
+    outcome
+}
+
 #[test]
 fn a_full_disk_leaves_nothing_that_spoils_the_next_build() {
-    let project = Project::new("full-disk", Engine::Gpubuild);
+    [Engine::Gpubuild, Engine::Bazel].into_iter().for_each(survives_a_full_disk);
+}
+
+fn survives_a_full_disk(engine: Engine) {
+    let project = Project::new(&format!("full-disk-{engine:?}"), engine);
     let rules = |option: &str| {
         format!(
             "[cuda_binary(name = str(rdc), srcs = ['k.cu'], archs = ['sm_80'], rdc = rdc, fatbinopts = ['--compress={option}']) for rdc in [False, True]]"
         )
     };
     let source = "__device__ int data[1 << 20] = {1, 2, 3};\nint main() {}";
-    project.package("", &rules("false"), &[("k.cu", source)]).build(&[]).ok();
+    project.package("", &rules("false"), &[("k.cu", source)]).build(&["//:all"]).ok();
     let expected = ["False", "True"].map(|program| project.read(program));
-    // In blocks of 512 bytes: no room for the fatbin, and room for it but not for its C file.
+    // No room for the fatbin, and room for it but not for its C file.
     for limit in [6000, 12_000] {
-        project.package("", &rules("true"), &[]).build(&[]).ok();
+        project.package("", &rules("true"), &[]).build(&["//:all"]).ok();
         project.package("", &rules("false"), &[]);
-        // With the signal ignored, a write past the limit fails as on a full disk.
-        let script = format!("trap '' XFSZ; ulimit -f {limit}; exec \"$0\" build -k");
-        let mut limited = Command::new("/bin/sh");
-        run(limited.args(["-c", &script, GPUBUILD]).current_dir(&project.root))
-            .fails_with(&["FAILED"]);
-        project.build(&[]).ok();
+        build_with_little_room(&project, limit).fails_with(&["Cuda"]);
+        project.build(&["//:all"]).ok();
         assert!(["False", "True"].map(|program| project.read(program)) == expected, "{limit}");
     }
 }
